@@ -1,0 +1,33 @@
+"""Streaming multimodal moderation. `Client` reads the verdicts that the workers cache."""
+
+import os
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+# These libraries report usage from import on, so the switches precede every other import.
+os.environ.update(
+    ORT_DISABLE_TELEMETRY="1",
+    OPENVINO_TELEMETRY_OPTOUT="1",
+    NNCF_CI="1",
+    HF_HUB_DISABLE_TELEMETRY="1",
+)
+
+if TYPE_CHECKING:
+    from .client import Client
+    from .errors import FeedsiftError, Unavailable
+    from .verdicts import Verdict
+
+__all__ = ["Client", "FeedsiftError", "Unavailable", "Verdict"]
+_HOMES = {
+    "Client": "client",
+    "FeedsiftError": "errors",
+    "Unavailable": "errors",
+    "Verdict": "verdicts",
+}
+
+
+def __getattr__(name: str) -> object:
+    """Imports on first use, which keeps the command quick to start."""
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_HOMES[name]}", __name__), name)

@@ -1,0 +1,134 @@
+"""The `feedsift` command. Each subcommand imports what it needs only when it runs."""
+
+import sys
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from . import options
+from .errors import FeedsiftError
+
+# Which extra brings the packages of a command that the base install lacks.
+_EXTRAS = {
+    "produce": "producer",
+    "worker": "worker",
+    **dict.fromkeys(("train", "evaluate", "export", "explain", "dataset"), "models"),
+}
+
+app = typer.Typer(
+    help="Streaming multimodal moderation: posts from Kafka, through Triton, to Redis.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+@app.command()
+def demo(
+    file: Annotated[Path | None, typer.Argument(exists=True, dir_okay=False)] = None,
+    images: options.Images = None,
+    model: options.Model = None,
+    engine: options.Engine = None,
+) -> None:
+    """Start the local stack, stream posts through it, show the verdicts and stop it."""
+    from .settings import load_settings
+    from .stack.demo import run_demo
+
+    raise typer.Exit(0 if run_demo(file, images, load_settings(model=model, engine=engine)) else 1)
+
+
+@app.command()
+def up(model: options.Model = None, engine: options.Engine = None) -> None:
+    """Keep a worker and the services that are not configured running on this machine."""
+    from .settings import load_settings
+    from .stack.up import keep_running
+
+    keep_running(load_settings(model=model, engine=engine))
+
+
+@app.command()
+def serve(
+    model: Annotated[
+        list[str] | None, typer.Option(help="A shipped model to add. May be repeated.")
+    ] = None,
+    model_repo: options.ModelRepo = None,
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    http_port: int = 8000,
+    grpc_port: int = 8001,
+    metrics_port: int = 8002,
+) -> None:
+    """Run Triton over the model repository. Versions exported later load by themselves."""
+    from .settings import load_settings
+    from .stack.triton import Ports, serve_repository
+
+    settings = load_settings(model_repo=model_repo)
+    ports = Ports(http_port, grpc_port, metrics_port)
+    serve_repository(settings, model or [settings.model], host, ports)
+
+
+@app.command()
+def verdict(
+    ids: Annotated[list[str], typer.Argument(help="Ids, t3_ names or permalinks.")],
+    redis: options.Redis = None,
+) -> None:
+    """Show cached verdicts. The exit status is 1 if any post is unknown."""
+    from .client import Client
+    from .terminal import warn
+
+    with Client(redis) as client:
+        found = list(zip(ids, client.get_many(ids), strict=True))
+    if sys.stdout.isatty():
+        from .tables import print_verdicts
+
+        print_verdicts(found)
+    else:
+        for post_id, known in found:
+            if known:
+                sys.stdout.buffer.write(known.to_json() + b"\n")
+            else:
+                warn(f"{post_id}: unknown (not judged yet, expired or deleted)")
+    raise typer.Exit(0 if all(known for _, known in found) else 1)
+
+
+@app.command()
+def classify(
+    file: options.PostsFile,
+    images: options.Images = None,
+    model: options.Model = None,
+    model_repo: options.ModelRepo = None,
+) -> None:
+    """Print the verdicts for a file as JSON Lines, with no server at all."""
+    import asyncio
+
+    from .classify import classify
+    from .settings import load_settings
+
+    settings = load_settings(model=model, model_repo=model_repo, engine="local")
+    raise typer.Exit(1 if asyncio.run(classify(file, images, settings)) else 0)
+
+
+for _part in ("producer", "worker", "models"):
+    app.add_typer(import_module(f"feedsift.{_part}.cli").app)
+
+
+def main() -> None:
+    try:
+        app(prog_name="feedsift")
+    except (FeedsiftError, OSError) as error:
+        _fail(str(error))
+    except ModuleNotFoundError as error:
+        extra = _EXTRAS.get(sys.argv[1], "all")
+        _fail(
+            f"this needs `{error.name}`. Install feedsift with its `{extra}` extra: "
+            f"in a checkout, pip install '.[{extra}]'"
+        )
+
+
+def _fail(message: str) -> None:
+    from .terminal import say
+
+    say(f"feedsift: {message}", "red")
+    sys.exit(2)

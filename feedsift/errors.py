@@ -1,0 +1,17 @@
+"""The errors that feedsift reports. Each message is written for the person who ran the command."""
+
+
+class FeedsiftError(Exception):
+    """A problem that the user can fix."""
+
+
+class BadPost(FeedsiftError):
+    """A record that can never be judged, however often it is tried."""
+
+
+class Unavailable(FeedsiftError):
+    """Kafka, Redis or Triton did not answer. The same request may work later."""
+
+
+class InferenceFailed(FeedsiftError):
+    """The model was reached, and failed on this input."""

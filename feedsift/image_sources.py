@@ -1,0 +1,48 @@
+"""Where a post's image comes from: its URL, or a folder that the user named."""
+
+import asyncio
+from pathlib import Path
+from typing import Protocol
+
+from .fetching import ImageFetcher
+from .images import UnusableImage, find_image
+from .posts import Post
+
+
+class ImageSource(Protocol):
+    def has_image(self, post: Post) -> bool:
+        """Cheap, and makes no request."""
+
+    async def read(self, post: Post) -> bytes:
+        """Called only if `has_image`. Raises `UnusableImage` and nothing else."""
+
+
+class WebImages:
+    def __init__(self, fetcher: ImageFetcher) -> None:
+        self._fetcher = fetcher
+
+    def has_image(self, post: Post) -> bool:
+        return post.image_url is not None
+
+    async def read(self, post: Post) -> bytes:
+        return await self._fetcher.fetch(post.image_url or "")
+
+
+class FolderImages:
+    def __init__(self, folder: Path, max_bytes: int) -> None:
+        self._folder = folder
+        self._max_bytes = max_bytes
+
+    def has_image(self, post: Post) -> bool:
+        return find_image(self._folder, post.id) is not None
+
+    async def read(self, post: Post) -> bytes:
+        path = find_image(self._folder, post.id)
+        if path is None:
+            raise UnusableImage("gone")
+        try:
+            if path.stat().st_size > self._max_bytes:
+                raise UnusableImage("too_large")
+            return await asyncio.to_thread(path.read_bytes)
+        except OSError as error:
+            raise UnusableImage("unreadable") from error

@@ -1,0 +1,91 @@
+"""Image preparation, shared by training and serving: bytes to the picture that a person sees."""
+
+import io
+import threading
+from contextlib import nullcontext
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+from .verdicts import ImageProblem
+
+MAX_PIXELS = 50_000_000
+EXTENSIONS = ("jpg", "jpeg", "png", "webp", "gif", "avif")
+
+_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "AVIF")
+# Larger images are decoded one at a time, which bounds memory.
+_LARGE_PIXELS = 4_000_000
+_large_image = threading.Lock()
+# Which cells of a 16 x 8 grid are brighter than the mean in imgur's "image removed" notice.
+_REMOVED_NOTICE = np.unpackbits(
+    np.frombuffer(bytes.fromhex("40007fe0ffff2fbc6ffe00007c002000"), "B")
+)
+
+# The check below is stricter than Pillow's, which would only add a warning.
+Image.MAX_IMAGE_PIXELS = None
+
+
+class UnusableImage(Exception):
+    def __init__(self, problem: ImageProblem) -> None:
+        super().__init__(problem)
+        self.problem = problem
+
+
+def prepare_image(data: bytes, size: int) -> NDArray[np.uint8]:
+    """A square of RGB bytes. Its size and shape say nothing about the original's."""
+    return np.asarray(_decode(data, size, square=True))
+
+
+def open_picture(data: bytes, at_least: int) -> Image.Image:
+    """Upright RGB in its own proportions, reduced if it is much larger than `at_least`."""
+    return _decode(data, at_least, square=False)
+
+
+def find_image(folder: Path, post_id: str) -> Path | None:
+    """`<id>.<ext>` in the folder. An id cannot reach outside it."""
+    if "/" in post_id or "\\" in post_id or len(post_id.encode()) > 240:
+        return None
+    names = (f"{post_id}.{e}" for ext in EXTENSIONS for e in (ext, ext.upper()))
+    return next((folder / name for name in names if (folder / name).is_file()), None)
+
+
+def _decode(data: bytes, size: int, *, square: bool) -> Image.Image:
+    try:
+        image = Image.open(io.BytesIO(data), formats=_FORMATS)
+        pixels = image.width * image.height
+        if pixels > MAX_PIXELS:
+            raise UnusableImage("too_large")
+        with _large_image if pixels > _LARGE_PIXELS else nullcontext(), image:
+            image.draft("RGB", (size, size))
+            ImageOps.exif_transpose(image, in_place=True)
+            if _is_removed_notice(image):
+                raise UnusableImage("gone")
+            scale = min(1, size / min(image.size))
+            fitted = (round(image.width * scale), round(image.height * scale))
+            target = (size, size) if square else fitted
+            return _on_white(image).resize(target, Image.Resampling.BICUBIC, reducing_gap=2)
+    except UnusableImage:
+        raise
+    except Exception as error:  # Decoders raise many types on damaged files.
+        raise UnusableImage("unreadable") from error
+
+
+def _on_white(image: Image.Image) -> Image.Image:
+    if image.mode.startswith("I"):
+        # `convert` would clip 16-bit values instead of scaling them.
+        image = image.point(lambda value: value / 257).convert("L")
+    if not image.has_transparency_data:
+        return image if image.mode == "RGB" else image.convert("RGB")
+    layer = image if image.mode == "RGBA" else image.convert("RGBA")
+    page = Image.new("RGB", image.size, "white")
+    page.paste(layer, mask=layer)
+    return page
+
+
+def _is_removed_notice(image: Image.Image) -> bool:
+    if image.width > 400 or abs(image.width / image.height - 2) > 0.05:
+        return False
+    cells = np.asarray(_on_white(image).convert("L").resize((16, 8), Image.Resampling.BOX)).ravel()
+    return bool(cells.mean() < 80 and ((cells > cells.mean()) != _REMOVED_NOTICE).sum() <= 12)

@@ -1,0 +1,1 @@
+"""Running exported models, through Triton or in this process."""

@@ -1,0 +1,45 @@
+"""The contract between a judge and whatever runs the graphs."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any, Protocol
+
+from numpy.typing import NDArray
+
+from ..settings import Settings
+from .card import ModelCard, Part
+
+Tensors = dict[str, NDArray[Any]]
+
+
+class Engine(Protocol):
+    """Runs the two graphs of a model, on a batch.
+
+    The title graph takes `ids` and gives `logits` and `context`. The image graph takes that
+    `context` and `pixels`, and gives `logits`.
+    """
+
+    async def card(self) -> ModelCard:
+        """The newest version that is ready. Raises `Unavailable` if there is none."""
+
+    async def run(self, card: ModelCard, part: Part, inputs: Tensors) -> Tensors:
+        """Raises `Unavailable` if nothing answered, and `InferenceFailed` if an error did."""
+
+    async def close(self) -> None: ...
+
+
+@asynccontextmanager
+async def open_engine(settings: Settings) -> AsyncIterator[Engine]:
+    engine: Engine
+    if settings.engine == "triton":
+        from .triton import TritonEngine
+
+        engine = TritonEngine(settings)
+    else:
+        from .local import LocalEngine
+
+        engine = LocalEngine(settings)
+    try:
+        yield engine
+    finally:
+        await engine.close()

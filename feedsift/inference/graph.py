@@ -1,0 +1,44 @@
+"""Runs one ONNX graph with OpenVINO.
+
+This file is also copied into model repositories, where Triton's own Python imports it, so it
+imports nothing from feedsift.
+"""
+
+import os
+from pathlib import Path
+from typing import Any
+
+os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
+
+import numpy as np
+import openvino
+from numpy.typing import NDArray
+
+
+class Graph:
+    """Not thread-safe."""
+
+    def __init__(self, path: Path, precision: str = "auto") -> None:
+        core = openvino.Core()
+        if precision == "auto":
+            has_bf16 = "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+            precision = "bf16" if has_bf16 else "f32"
+        compiled = core.compile_model(
+            str(path),
+            "CPU",
+            # Pinned threads would put every graph of a server on the same cores.
+            {"INFERENCE_PRECISION_HINT": precision, "ENABLE_CPU_PINNING": False},
+        )
+        self._request = compiled.create_infer_request()
+        self._one_at_a_time = compiled.input(0).partial_shape[0].is_static
+
+    def __call__(self, inputs: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+        if not self._one_at_a_time:
+            return self._infer(inputs)
+        size = len(next(iter(inputs.values())))
+        rows = [self._infer({k: v[i : i + 1] for k, v in inputs.items()}) for i in range(size)]
+        return {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
+
+    def _infer(self, inputs: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+        outputs = self._request.infer(inputs)
+        return {n: v for port, v in outputs.items() for n in port.names & {"logits", "context"}}

@@ -1,0 +1,72 @@
+"""One version of a model: takes single posts, and sends them to an engine in batches."""
+
+from functools import partial
+
+import numpy as np
+
+from ..batching import Batcher
+from ..errors import InferenceFailed, Unavailable
+from ..titles import TitleTokenizer
+from .card import ModelCard, Part
+from .engine import Engine, Tensors
+
+# A post is blamed only after it failed this often, alone, on a model that was shown to work.
+_ATTEMPTS_ALONE = 2
+
+
+class Model:
+    """`infer` raises `InferenceFailed` only for a post that is itself the cause.
+
+    Every other failure is `Unavailable`.
+    """
+
+    def __init__(self, engine: Engine, card: ModelCard, batch_size: int) -> None:
+        self.card = card
+        self.tokenize = TitleTokenizer(card.tokenizer, card.pad_id)
+        self._engine = engine
+        self._batch_size = batch_size
+        self._batchers: dict[object, Batcher[Tensors, Tensors]] = {}
+
+    async def infer(self, part: Part, inputs: Tensors) -> Tensors:
+        # Only equal shapes share a batch, so no post is padded for another's sake.
+        key = (part, *(array.shape for array in inputs.values()))
+        if key not in self._batchers:
+            self._batchers[key] = Batcher(partial(self._run, part), self._batch_size, lanes=2)
+        return await self._batchers[key].submit(inputs)
+
+    async def check(self, part: Part) -> None:
+        """Runs an input that is known to be good."""
+        size = self.card.image_size or 0
+        inputs: Tensors = {"ids": self.tokenize("a")}
+        if part == "image":
+            inputs = {
+                "context": np.ones(self.card.context_shape, np.float32),
+                "pixels": np.zeros((size, size, 3), np.uint8),
+            }
+        try:
+            await self._together(part, [inputs])
+        except InferenceFailed as error:
+            raise Unavailable(f"model {self.card.label} is not working: {error}") from error
+
+    async def _run(self, part: Part, posts: list[Tensors]) -> list[Tensors | Exception]:
+        try:
+            return [*await self._together(part, posts)]
+        except InferenceFailed:
+            await self.check(part)
+            return [await self._alone(part, post) for post in posts]
+
+    async def _alone(self, part: Part, post: Tensors) -> Tensors | Exception:
+        for _ in range(_ATTEMPTS_ALONE):
+            try:
+                return (await self._together(part, [post]))[0]
+            except InferenceFailed as error:
+                failure = error
+                await self.check(part)
+        return failure
+
+    async def _together(self, part: Part, posts: list[Tensors]) -> list[Tensors]:
+        inputs = {name: np.stack([post[name] for post in posts]) for name in posts[0]}
+        outputs = await self._engine.run(self.card, part, inputs)
+        if len(outputs["logits"]) != len(posts) or not np.isfinite(outputs["logits"]).all():
+            raise InferenceFailed("the model gave no finite scores")
+        return [{name: rows[i] for name, rows in outputs.items()} for i in range(len(posts))]

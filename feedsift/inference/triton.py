@@ -1,0 +1,130 @@
+"""Runs the graphs on Triton, over HTTP or gRPC."""
+
+import asyncio
+import ssl
+from importlib import import_module
+from itertools import count
+from typing import Any
+from urllib.parse import urlsplit
+
+import aiohttp
+import numpy as np
+from tritonclient.utils import InferenceServerException, np_to_triton_dtype
+
+from ..errors import FeedsiftError, InferenceFailed, Unavailable
+from ..settings import Settings, without_secrets
+from .card import ModelCard, Part
+from .engine import Tensors
+
+REQUEST_SECONDS = 120
+
+_OUTPUTS = {"title": ("logits", "context"), "image": ("logits",), "card": ("card",)}
+_NO_ANSWER = ("StatusCode.UNAVAILABLE", "StatusCode.DEADLINE_EXCEEDED", "502", "503", "504")
+
+
+class TritonEngine:
+    """Spreads requests over the replicas that are ready. `card` finds out which those are."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._model = settings.model
+        self._replicas = [_Replica(url.strip(), settings) for url in settings.triton.split(",")]
+        self._ready = self._replicas
+        self._turns = count()
+
+    async def card(self) -> ModelCard:
+        answers = await asyncio.gather(
+            *(replica.card(self._model) for replica in self._replicas), return_exceptions=True
+        )
+        cards = [answer for answer in answers if isinstance(answer, ModelCard)]
+        if not cards:
+            raise next(answer for answer in answers if isinstance(answer, BaseException))
+        newest = max(cards, key=lambda card: card.version)
+        self._ready = [r for r, card in zip(self._replicas, answers, strict=True) if card == newest]
+        return newest
+
+    async def run(self, card: ModelCard, part: Part, inputs: Tensors) -> Tensors:
+        ready = [replica for replica in self._ready if replica.answers(card)]
+        if not ready:
+            raise Unavailable(f"Triton no longer serves {card.label}")
+        first = next(self._turns) % len(ready)
+        replica = min(ready[first:] + ready[:first], key=lambda replica: replica.busy)
+        return await replica.infer(card.name, part, str(card.version), inputs, REQUEST_SECONDS)
+
+    async def close(self) -> None:
+        for replica in self._replicas:
+            await replica.client.close()
+
+
+class _Replica:
+    def __init__(self, address: str, settings: Settings) -> None:
+        self._address = without_secrets(address)
+        self._patience = settings.connect_seconds
+        self._card: ModelCard | None = None
+        self.busy = 0
+        url = urlsplit(self._address if "://" in address else f"http://{self._address}")
+        options: dict[str, Any] = {"ssl": url.scheme in ("https", "grpcs")}
+        if url.scheme in ("http", "https"):
+            self._api = import_module("tritonclient.http.aio")
+            options |= {
+                "conn_timeout": REQUEST_SECONDS,
+                "ssl_context": ssl.create_default_context(),
+            }
+        elif url.scheme in ("grpc", "grpcs"):
+            self._api = import_module("tritonclient.grpc.aio")
+            options["channel_args"] = [
+                ("grpc.max_send_message_length", -1),
+                ("grpc.max_receive_message_length", -1),
+                ("grpc.max_reconnect_backoff_ms", 2000),
+                ("grpc.lb_policy_name", "round_robin"),
+            ]
+        else:
+            raise FeedsiftError(
+                f"Triton's address must be http(s):// or grpc(s)://: {url.geturl()}"
+            )
+        self.client = self._api.InferenceServerClient(url.netloc + url.path.rstrip("/"), **options)
+
+    def answers(self, card: ModelCard) -> bool:
+        return self._card is not None and self._card.label == card.label
+
+    async def card(self, model: str) -> ModelCard:
+        known = self._card.label if self._card else ""
+        try:
+            # The card holds the whole tokenizer, so it is sent only when it has changed.
+            inputs = {"known": np.array([known.encode()], dtype=object)}
+            answer = (await self.infer(model, "card", "", inputs, self._patience))["card"][0]
+        except InferenceFailed as error:
+            raise Unavailable(
+                f"Triton at {self._address} has no model `{model}` ready. Start it with "
+                f"`feedsift serve --model {model}`. ({error})"
+            ) from error
+        if answer:
+            self._card = ModelCard.model_validate_json(answer)
+        assert self._card is not None
+        return self._card
+
+    async def infer(
+        self, model: str, part: str, version: str, inputs: Tensors, seconds: float
+    ) -> Tensors:
+        tensors = [
+            self._api.InferInput(name, list(array.shape), np_to_triton_dtype(array.dtype))
+            for name, array in inputs.items()
+        ]
+        for tensor, array in zip(tensors, inputs.values(), strict=True):
+            tensor.set_data_from_numpy(array)
+        self.busy += 1
+        try:
+            async with asyncio.timeout(seconds):
+                result = await self.client.infer(f"{model}_{part}", tensors, version)
+        except InferenceServerException as error:
+            if error.status() not in _NO_ANSWER:
+                raise InferenceFailed(error.message()) from error
+            raise self._silent(error) from error
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            raise self._silent(error) from error
+        finally:
+            self.busy -= 1
+        return {name: result.as_numpy(name) for name in _OUTPUTS[part]}
+
+    def _silent(self, error: Exception) -> Unavailable:
+        reason = str(error) or type(error).__name__
+        return Unavailable(f"Triton at {self._address} is not answering ({reason})")

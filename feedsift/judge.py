@@ -1,0 +1,120 @@
+"""From one post to its verdict. The worker and `classify` share this, so they agree."""
+
+import asyncio
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+
+import numpy as np
+
+from .errors import Unavailable
+from .image_sources import ImageSource
+from .images import UnusableImage, prepare_image
+from .inference.engine import Engine
+from .inference.model import Model
+from .labels import SIX_WAY
+from .language import is_legible
+from .policy import Policy
+from .posts import Post
+from .settings import Settings
+from .verdicts import ImageStatus, JudgedPost, Revision, Verdict
+from .waiting import until_available
+
+_LOOK_FOR_NEW_VERSION_SECONDS = 5
+
+
+class Judge:
+    """Call `judge` for many posts at once; they are batched, and finish in any order.
+
+    A bad image gives a title-only verdict that says so. With `patient`, an engine that is down
+    is waited for; without, that raises `Unavailable`. `InferenceFailed` blames the post.
+    """
+
+    def __init__(
+        self, engine: Engine, images: ImageSource, settings: Settings, *, patient: bool
+    ) -> None:
+        self._engine = engine
+        self._images = images
+        self._settings = settings
+        self._patient = patient
+        self._loaded: tuple[Model, Policy] | None = None
+        self._checked_at = -np.inf
+        self._checking = asyncio.Lock()
+        self._decoders = ThreadPoolExecutor(min(4, os.cpu_count() or 1))
+
+    async def judge(self, post: Post, revision: Revision) -> Verdict:
+        while True:
+            model, policy = await self.ready()
+            try:
+                return await self._judge(post, revision, model, policy)
+            except Unavailable:
+                if not self._patient:
+                    raise
+                self._checked_at = -np.inf
+                await asyncio.sleep(0.2)
+
+    async def ready(self) -> tuple[Model, Policy]:
+        """One caller asks the engine, while the others wait for its answer."""
+        async with self._checking:
+            if time.monotonic() - self._checked_at > _LOOK_FOR_NEW_VERSION_SECONDS:
+                await (until_available(self._load) if self._patient else self._load())
+                self._checked_at = time.monotonic()
+        assert self._loaded is not None
+        return self._loaded
+
+    async def _load(self) -> None:
+        card = await self._engine.card()
+        changed = self._loaded is None or self._loaded[0].card.label != card.label
+        if self._loaded is None or changed:
+            model = Model(self._engine, card, self._settings.batch_size)
+            self._loaded = model, Policy(self._settings, card.calibration)
+        if self._patient and (changed or self._checked_at < 0):
+            # Otherwise every post would fetch its image again and again while a graph is down.
+            self._checked_at = -np.inf
+            for part in card.parts:
+                await self._loaded[0].check(part)
+
+    async def _judge(self, post: Post, revision: Revision, model: Model, policy: Policy) -> Verdict:
+        calibration = model.card.calibration
+        # What the model makes of a language that it does not know is noise, so it gets none.
+        legible = is_legible(post.title)
+        outputs = await model.infer("title", {"ids": model.tokenize(post.title if legible else "")})
+        scaling = calibration.title
+        decisive = legible and scaling.scores(outputs["logits"][None]).max() > calibration.decisive
+        image: ImageStatus
+        if not self._images.has_image(post):
+            image = "none"
+        elif decisive or model.card.image_size is None:
+            image = "not_needed"
+        else:
+            try:
+                pixels = await self._pixels(post, model.card.image_size)
+            except UnusableImage as error:
+                image = error.problem
+            else:
+                inputs = {"context": outputs["context"], "pixels": pixels}
+                outputs = await model.infer("image", inputs)
+                image, scaling = "used", calibration.image
+        logits = outputs["logits"][None]
+        scores = dict(zip(SIX_WAY, scaling.scores(logits)[0].round(7).tolist(), strict=True))
+        risk = round(float(scaling.risk(logits)[0]), 7)
+        action, label = policy.decide(scores, risk, post.subreddit)
+        if not legible and image != "used":
+            action, label = "allow", "unsure"
+        return Verdict(
+            id=post.id,
+            revision=revision,
+            model=model.card.label,
+            decided_at=datetime.now(UTC),
+            post=JudgedPost.model_validate(post),
+            scores=scores,
+            risk=risk,
+            action=action,
+            label=label,
+            image=image,
+        )
+
+    async def _pixels(self, post: Post, size: int) -> np.ndarray:
+        data = await self._images.read(post)
+        return await asyncio.wrap_future(self._decoders.submit(prepare_image, data, size))

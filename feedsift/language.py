@@ -1,0 +1,24 @@
+"""Whether a title gives the model anything to go on. The model knows only English."""
+
+import py3langid
+
+from .titles import clean, visible
+
+# By how much (in log-probability) another language must beat English. Short titles are hard to
+# place: at this margin about 3 in 1,000 English ones are taken for foreign.
+_FOREIGN_MARGIN = 20
+
+
+def is_legible(title: str) -> bool:
+    words, shown = clean(title), visible(title)
+    kept = sum(map(len, words.split()))
+    if kept < 2:
+        return False
+    if not shown.isascii():
+        letters = [c for c in shown if c.isalpha()]
+        if 2 * sum(c.isascii() for c in letters) < len(letters):
+            return False
+        if not all(c.isascii() for c in letters):
+            words = shown.lower()
+    ranking = py3langid.rank(words)
+    return bool(ranking[0][1] - dict(ranking)["en"] <= _FOREIGN_MARGIN)

@@ -1,0 +1,116 @@
+"""Settings. A flag wins over a `FEEDSIFT_*` variable, which wins over the TOML file."""
+
+import os
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from platformdirs import user_cache_path
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic_settings import (
+    BaseSettings,
+    NoDecode,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
+    TomlConfigSettingsSource,
+)
+
+from .errors import FeedsiftError
+
+MODEL_NAME = r"^[a-z0-9][a-z0-9-]{0,63}$"
+Probability = Annotated[float, Field(ge=0, le=1)]
+
+
+class Thresholds(BaseModel):
+    """On `risk`. One that is unset keeps the more general value."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    review: Probability | None = None
+    flag: Probability | None = None
+
+
+class Settings(BaseSettings):
+    """docs/settings.md describes each field."""
+
+    model_config = SettingsConfigDict(env_prefix="FEEDSIFT_", env_ignore_empty=True)
+
+    kafka: str = "localhost:9092"
+    redis: str = Field("redis://localhost:6379", repr=False)
+    triton: str = "http://localhost:8000"
+
+    posts_topic: str = "posts"
+    verdicts_topic: str = "verdicts"
+    dead_topic: str = "posts.dead"
+    group: str = "feedsift"
+    partitions: int = Field(12, ge=1)
+    redis_prefix: str = "feedsift"
+    ttl_seconds: int = Field(7 * 86_400, ge=1)
+
+    model: str = Field("default", pattern=MODEL_NAME)
+    engine: Literal["triton", "local"] = "triton"
+    precision: Literal["auto", "f32", "bf16"] = "auto"
+    cache_dir: Path = Field(default_factory=lambda: user_cache_path("feedsift"))
+    model_repo: Path | None = None
+
+    review_threshold: Probability | None = None
+    flag_threshold: Probability | None = None
+    subreddit_thresholds: dict[str, Thresholds] = {}
+
+    batch_size: int = Field(32, ge=1, le=64)
+    max_in_flight: int = Field(256, ge=1)
+    max_in_flight_bytes: int = Field(32 * 2**20, ge=1)
+    drain_seconds: float = Field(25, ge=0)
+    session_seconds: float = Field(20, ge=3)
+    connect_seconds: float = Field(10, gt=0)
+
+    image_deadline_seconds: float = Field(10, gt=0)
+    image_attempts: int = Field(3, ge=1)
+    image_max_bytes: int = Field(16 * 2**20, ge=1)
+    image_host_connections: int = Field(64, ge=1)
+    image_allowed_hosts: Annotated[list[str], NoDecode] = []
+
+    @field_validator("image_allowed_hosts", mode="before")
+    @classmethod
+    def _split_hosts(cls, value: object) -> object:
+        return re.findall(r'[^\s,"\[\]]+', value) if isinstance(value, str) else value
+
+    @property
+    def repository(self) -> Path:
+        return (self.model_repo or self.cache_dir / "model_repo").resolve()
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        named = os.environ.get("FEEDSIFT_CONFIG")
+        if named and not Path(named).is_file():
+            raise FeedsiftError(f"FEEDSIFT_CONFIG names {named}, which is not a file")
+        toml = TomlConfigSettingsSource(settings_cls, named or "feedsift.toml")
+        return init_settings, env_settings, toml
+
+
+def load_settings(**flags: Any) -> Settings:
+    """A flag that is None was not given."""
+    try:
+        return Settings(**{name: value for name, value in flags.items() if value is not None})
+    except ValidationError as error:
+        raise FeedsiftError(f"bad setting {describe_invalid(error)}") from None
+    except (SettingsError, tomllib.TOMLDecodeError) as error:
+        raise FeedsiftError(f"the settings cannot be read: {error}") from None
+
+
+def describe_invalid(error: ValidationError) -> str:
+    """Names the fields but not their values, which may be secrets."""
+    return "; ".join(f"`{'.'.join(map(str, e['loc']))}`: {e['msg']}" for e in error.errors())
+
+
+def without_secrets(address: str) -> str:
+    return re.sub(r"(^|//).*@", r"\1", address).partition("?")[0]

@@ -1,0 +1,1 @@
+"""Services on this machine, for `serve`, `up`, `demo` and the tests."""

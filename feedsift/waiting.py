@@ -1,0 +1,46 @@
+"""Kafka, Redis or Triton being down is waited for, however long it takes."""
+
+import asyncio
+import threading
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+from typing import TypeVar
+
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_exponential_jitter
+
+from .errors import Unavailable
+from .logs import log
+
+Result = TypeVar("Result")
+
+
+async def until_available(attempt: Callable[[], Awaitable[Result]]) -> Result:
+    retrying = AsyncRetrying(
+        retry=retry_if_exception_type(Unavailable),
+        wait=wait_exponential_jitter(0.1, max=2, jitter=0.1),
+        before_sleep=_report,
+    )
+    async for trial in retrying:
+        with trial:
+            result = await attempt()
+    return result
+
+
+async def in_background(call: Callable[..., Result], *arguments: object) -> Result:
+    """Like `asyncio.to_thread`, but a call that hangs on a dead service cannot delay the exit."""
+    future: Future[Result] = Future()
+
+    def run() -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(call(*arguments))
+            except Exception as error:
+                future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return await asyncio.wrap_future(future)
+
+
+def _report(state: RetryCallState) -> None:
+    if state.outcome and state.attempt_number % 10 == 1:
+        log.warning("waiting for a service", reason=str(state.outcome.exception()))

@@ -1,0 +1,1 @@
+"""Networks, training, evaluation and export: the only importer of torch."""

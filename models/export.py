@@ -1,0 +1,141 @@
+"""`feedsift export`: a checkpoint becomes a new version in a model repository."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from feedsift.calibration import softmax
+from feedsift.errors import FeedsiftError
+from feedsift.images import prepare_image
+from feedsift.inference.card import ModelCard
+from feedsift.inference.graph import Graph
+from feedsift.inference.repository import SHIPPED_VERSION, Repository, digest_of, shipped_weights
+from feedsift.stack.samples import SAMPLES
+from feedsift.terminal import stderr
+
+from .checkpoint import Checkpoint
+from .networks import Network
+from .networks.detectors import MaskRcnn
+from .networks.title_encoder import merge_adapters
+
+TOLERANCE = 1e-3
+# Of three lengths, none of them the one that is traced.
+_CHECK_TITLES = (
+    ("a cat", "moon over the bay"),
+    ("the council votes to keep the old library open for another year after a long debate",),
+    ("word " * 100, "a much longer title " * 9, "and another one of those " * 8),
+)
+
+
+class TitleGraph(nn.Module):
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, ids: Tensor) -> tuple[Tensor, Tensor]:
+        context = self.network.summarise(self.network.read(ids.long()))
+        return self.network.decide(context, None), context
+
+
+class ImageGraph(nn.Module):
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, context: Tensor, pixels: Tensor) -> tuple[Tensor]:
+        return (self.network.decide(context, self.network.see(pixels)),)
+
+
+@torch.no_grad()
+def export(
+    checkpoint: Checkpoint, name: str, repository: Repository, backend: str = "python"
+) -> ModelCard:
+    """Adds nothing unless the graphs give torch's scores."""
+    if checkpoint.header.spec.ways != 6:
+        raise FeedsiftError(
+            f"{checkpoint.path} is a {checkpoint.header.spec.ways}-way model, and a verdict needs "
+            "all six classes. Train with `--ways 6`."
+        )
+    network = checkpoint.network()
+    merge_adapters(network)
+    title, image = TitleGraph(network).eval(), ImageGraph(network).eval()
+    with repository.staging() as staged, stderr.status("Exporting and checking the graphs"):
+        ids = _ids(network, ("one two three four five six seven eight nine",) * 2)
+        _write(title, {"ids": ids}, staged / "title", _axes("ids", "context"))
+        cases = [{"ids": _ids(network, titles)} for titles in _CHECK_TITLES]
+        _check(title, staged / "title", cases)
+        if size := network.image_size:
+            # Mask R-CNN loops over its batch, so its graph holds for one image only.
+            batch = 1 if _has_mask_rcnn(network) else 2
+            example = {"context": title(ids[:batch])[1], "pixels": _pictures(batch, size)}
+            axes = _axes("context") | {"pixels": {0: "batch"}}
+            _write(image, example, staged / "image", axes if batch > 1 else {"context": {1: "n"}})
+            contexts = [title(**case)[1] for case in cases]
+            cases = [{"context": c, "pixels": _pictures(len(c), size)} for c in contexts]
+            _check(image, staged / "image", cases)
+        is_shipped = checkpoint.path == shipped_weights(name)
+        card = ModelCard(
+            name=name,
+            version=SHIPPED_VERSION if is_shipped else repository.next_version(name),
+            digest=digest_of(checkpoint.path),
+            tokenizer=network.tokenizer.definition,
+            pad_id=network.tokenizer.pad_id,
+            context_shape=tuple(title(_ids(network, ("a",)))[1].shape[1:]),
+            image_size=network.image_size,
+            calibration=checkpoint.header.calibration,
+        )
+        repository.add(card, staged)
+    repository.configure(name, backend)
+    return card
+
+
+def _ids(network: Network, titles: tuple[str, ...]) -> Tensor:
+    rows = [torch.from_numpy(network.tokenizer(title)) for title in titles]
+    return nn.utils.rnn.pad_sequence(rows, True, network.tokenizer.pad_id)
+
+
+def _pictures(count: int, size: int) -> Tensor:
+    files = sorted(SAMPLES.glob("*.jpg"))[count : 2 * count]
+    return torch.from_numpy(np.stack([prepare_image(file.read_bytes(), size) for file in files]))
+
+
+def _has_mask_rcnn(network: Network) -> bool:
+    return any(isinstance(module, MaskRcnn) for module in network.modules())
+
+
+def _axes(*names: str) -> dict[str, dict[int, str]]:
+    return {name: {0: "batch", 1: f"{name}_tokens"} for name in names} | {"logits": {0: "batch"}}
+
+
+def _write(
+    graph: nn.Module, example: dict[str, Tensor], folder: Path, axes: dict[str, dict[int, str]]
+) -> None:
+    folder.mkdir()
+    with warnings.catch_warnings(action="ignore"):
+        # The tracing exporter is several times faster here, and `_check` catches what it misses.
+        torch.onnx.export(
+            graph,
+            tuple(example.values()),
+            str(folder / "model.onnx"),
+            input_names=list(example),
+            output_names=["logits", "context"] if "ids" in example else ["logits"],
+            dynamic_axes=axes,
+            opset_version=17,
+            dynamo=False,
+        )
+
+
+def _check(module: nn.Module, folder: Path, cases: list[dict[str, Tensor]]) -> None:
+    graph = Graph(folder / "model.onnx", "f32")
+    for inputs in cases:
+        expected = softmax(module(**inputs)[0].numpy())
+        found = softmax(graph({name: value.numpy() for name, value in inputs.items()})["logits"])
+        difference = np.abs(found - expected).max()
+        if not difference <= TOLERANCE:
+            raise FeedsiftError(
+                f"nothing was exported: the {folder.name} graph's scores differ from torch's by "
+                f"{difference:.2g}, and the limit is {TOLERANCE}"
+            )

@@ -1,0 +1,84 @@
+"""The contract of a fusion, and the pieces that several architectures use."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, ClassVar, Literal
+
+from torch import Tensor, nn
+from transformers import BertConfig
+from transformers.models.bert.modeling_bert import BertLayer
+
+from ..spec import Spec
+
+# One vector for the image, its grid of cells, or detected regions that end in their location.
+Layout = Literal["pooled", "grid", "regions"]
+LOCATION = 5
+Tap = tuple[nn.Module, Callable[[Any], Tensor]]
+
+
+class Fusion(nn.Module, ABC):
+    """Joins a title's token states with an image's features, and gives class logits.
+
+    `states` is [batch, tokens, width] and zero at padding; the result must not depend on how
+    much padding there is. `image` is [batch, regions, features], or None for no image.
+    """
+
+    layout: ClassVar[Layout] = "pooled"
+
+    @abstractmethod
+    def forward(self, states: Tensor, image: Tensor | None) -> Tensor: ...
+
+    def summarise(self, states: Tensor) -> Tensor:
+        """The part of `states` that `forward` needs, which is what travels between graphs."""
+        return states
+
+    def attention_taps(self) -> list[Tap]:
+        """Modules whose output holds attention, each with a way to [batch, tokens, regions]."""
+        return []
+
+
+def token_mask(states: Tensor) -> Tensor:
+    return states.abs().amax(-1) > 0
+
+
+def attention_bias(mask: Tensor) -> Tensor:
+    # Finite in half precision, and still zero after a softmax.
+    return (~mask)[:, None, None, :].float() * -1e4
+
+
+def mean_token(states: Tensor) -> Tensor:
+    return states.sum(1) / token_mask(states).sum(1, keepdim=True).clamp(min=1)
+
+
+def or_blank(image: Tensor | None, states: Tensor, features: int) -> Tensor:
+    """A missing image is one region of zeros, as in the study's ablation."""
+    return states.new_zeros(states.shape[0], 1, features) if image is None else image
+
+
+def layer_config(width: int, dropout: float, heads: int = 0, inner: int = 0) -> BertConfig:
+    return BertConfig(
+        hidden_size=width,
+        num_attention_heads=heads or max(2, width // 64),
+        intermediate_size=inner or 4 * width,
+        hidden_dropout_prob=dropout,
+        attention_probs_dropout_prob=dropout,
+        # Eager attention returns its weights, which `explain` draws.
+        attn_implementation="eager",
+    )
+
+
+def bert_layer(width: int, dropout: float, heads: int = 0, inner: int = 0) -> nn.Module:
+    layer: nn.Module = BertLayer(layer_config(width, dropout, heads, inner))
+    return layer
+
+
+def project(inputs: int, outputs: int) -> nn.Module:
+    return nn.Identity() if inputs == outputs else nn.Linear(inputs, outputs)
+
+
+def classifier(inputs: int, spec: Spec) -> nn.Module:
+    """Starts at zero, so a compact model starts as its title model."""
+    linear = nn.Linear(inputs, spec.outputs)
+    for parameter in linear.parameters():
+        nn.init.zeros_(parameter)
+    return nn.Sequential(nn.Dropout(spec.dropout), linear)

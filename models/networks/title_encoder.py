@@ -1,0 +1,108 @@
+"""A pretrained BERT-style encoder, split into a frozen lower part and a trained upper part."""
+
+import torch
+from torch import Tensor, nn
+from transformers import AutoModel, AutoTokenizer
+
+from feedsift.errors import FeedsiftError
+from feedsift.titles import TitleTokenizer
+
+from ..spec import Spec
+from .blocks import attention_bias
+from .hub import pretrained
+
+
+class Adapted(nn.Module):
+    """A frozen linear layer plus a trained low-rank correction (LoRA)."""
+
+    def __init__(self, frozen: nn.Linear, rank: int) -> None:
+        super().__init__()
+        self.frozen = frozen
+        self.down = nn.Linear(frozen.in_features, rank, bias=False)
+        self.up = nn.Linear(rank, frozen.out_features, bias=False)
+        nn.init.zeros_(self.up.weight)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        outputs: Tensor = self.frozen(inputs) + self.up(self.down(inputs))
+        return outputs
+
+    def merged(self) -> nn.Linear:
+        self.frozen.weight.data += self.up.weight.data @ self.down.weight.data
+        return self.frozen
+
+
+class TitleEncoder(nn.Module):
+    """Token ids to token states. States are zero at padding, so they carry their own mask."""
+
+    def __init__(self, spec: Spec) -> None:
+        super().__init__()
+        # Adapters regularise by themselves, and dropout is slow on a CPU.
+        dropout = 0.0 if spec.adapter_rank else spec.dropout
+        bert = pretrained(
+            AutoModel,
+            spec.title_encoder,
+            dtype=torch.float32,
+            hidden_dropout_prob=dropout,
+            attention_probs_dropout_prob=dropout,
+        ).requires_grad_(False)
+        if bert.config.model_type not in ("bert", "roberta", "xlm-roberta"):
+            raise FeedsiftError(f"{spec.title_encoder} is not a BERT or RoBERTa encoder")
+        tokenizer = pretrained(AutoTokenizer, spec.title_encoder)
+        self.tokenizer = TitleTokenizer(
+            tokenizer.backend_tokenizer.to_str(), tokenizer.pad_token_id
+        )
+        self.width: int = bert.config.hidden_size
+        self.embeddings = bert.embeddings.requires_grad_(spec.train_embeddings)
+        self.layers = nn.ModuleList(bert.encoder.layer)
+        self.frozen_layers = max(0, len(self.layers) - spec.unfrozen_layers)
+        for layer in self.layers[self.frozen_layers :]:
+            if spec.adapter_rank:
+                _add_adapters(layer, spec.adapter_rank)
+            else:
+                layer.requires_grad_(True)
+
+    def lower(self, ids: Tensor) -> Tensor:
+        mask = ids != self.tokenizer.pad_id
+        return _run(self.layers[: self.frozen_layers], self.embeddings(input_ids=ids), mask)
+
+    def upper(self, states: Tensor, mask: Tensor) -> Tensor:
+        return _run(self.layers[self.frozen_layers :], states, mask)
+
+    def forward(self, ids: Tensor) -> Tensor:
+        return self.upper(self.lower(ids), ids != self.tokenizer.pad_id)
+
+    def give_up_top(self, count: int) -> nn.ModuleList:
+        """Removes the top layers, for a fusion that runs them itself."""
+        if count > len(self.layers):
+            raise FeedsiftError(f"the title encoder has {len(self.layers)} layers, not {count}")
+        self.layers, top = self.layers[:-count], self.layers[-count:]
+        self.frozen_layers = min(self.frozen_layers, len(self.layers))
+        return top
+
+    def freeze(self) -> None:
+        self.requires_grad_(False)
+        self.frozen_layers = len(self.layers)
+
+
+def merge_adapters(network: nn.Module) -> None:
+    """Folds each adapter into its layer, so that serving pays nothing for it."""
+    for module in list(network.modules()):
+        for name, child in module.named_children():
+            if isinstance(child, Adapted):
+                setattr(module, name, child.merged())
+
+
+def _add_adapters(layer: nn.Module, rank: int) -> None:
+    for module in list(layer.modules()):
+        for name, child in module.named_children():
+            if isinstance(child, nn.Linear):
+                setattr(module, name, Adapted(child, rank))
+            elif isinstance(child, nn.LayerNorm):
+                child.requires_grad_(True)
+
+
+def _run(layers: nn.ModuleList, states: Tensor, mask: Tensor) -> Tensor:
+    bias = attention_bias(mask)
+    for layer in layers:
+        states = layer(states, bias)
+    return states * mask[..., None]

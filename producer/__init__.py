@@ -1,0 +1,1 @@
+"""Sources of posts, and the sender that puts them on the topic."""

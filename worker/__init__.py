@@ -1,0 +1,1 @@
+"""The consumer: intake, offsets, sinks and dead letters."""
