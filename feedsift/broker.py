@@ -1,5 +1,7 @@
 """Kafka connections, topics, and a sender that knows what was acknowledged."""
 
+import ssl
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Any, NamedTuple
@@ -20,7 +22,6 @@ class Message(NamedTuple):
     key: bytes | None
     value: bytes | None
     headers: Sequence[tuple[str, bytes]] = ()
-    timestamp_ms: int | None = None
 
 
 class TooLarge(FeedsiftError):
@@ -28,12 +29,27 @@ class TooLarge(FeedsiftError):
 
 
 def connection(settings: Settings) -> dict[str, Any]:
-    return {
+    options = {
         "bootstrap_servers": [server.strip() for server in settings.kafka.split(",")],
         "client_id": "feedsift",
         "bootstrap_timeout_ms": int(settings.connect_seconds * 1000),
+        "request_timeout_ms": int(settings.connect_seconds * 1000),
         "reconnect_backoff_max_ms": 2000,
+        "security_protocol": settings.kafka_security_protocol,
     }
+    if "SSL" in settings.kafka_security_protocol:
+        options["ssl_context"] = tls = ssl.create_default_context(cafile=settings.kafka_ca_file)
+        if settings.kafka_cert_file:
+            tls.load_cert_chain(settings.kafka_cert_file, settings.kafka_key_file)
+    if "SASL" in settings.kafka_security_protocol:
+        if settings.kafka_username is None or settings.kafka_password is None:
+            raise FeedsiftError("SASL needs FEEDSIFT_KAFKA_USERNAME and FEEDSIFT_KAFKA_PASSWORD")
+        options |= {
+            "sasl_mechanism": settings.kafka_sasl_mechanism,
+            "sasl_plain_username": settings.kafka_username,
+            "sasl_plain_password": settings.kafka_password.get_secret_value(),
+        }
+    return options
 
 
 @contextmanager
@@ -91,6 +107,46 @@ def partitions_of(consumer: KafkaConsumer, topic: str) -> list[TopicPartition]:
     return [TopicPartition(topic, n) for n in sorted(consumer.partitions_for_topic(topic))]
 
 
+def read_topic(settings: Settings, topic: str, after_group: str | None = None) -> Iterator[Any]:
+    """The records that are there now: all, or those past a group's commits. Commits nothing."""
+    with reaching_kafka(settings), closing(open_consumer(settings, group_id=after_group)) as reader:
+        partitions = partitions_of(reader, topic)
+        if not partitions:
+            raise FeedsiftError(f"Kafka at {settings.kafka} has no topic `{topic}`")
+        reader.assign(partitions)
+        ends = reader.end_offsets(partitions)
+        moved_at = time.monotonic()
+        while any((reader.position(p, 1000) or 0) < ends[p] for p in partitions):
+            for partition, records in reader.poll(200).items():
+                yield from (record for record in records if record.offset < ends[partition])
+                moved_at = time.monotonic()
+            if time.monotonic() - moved_at > 3 * settings.connect_seconds:
+                raise Unavailable(f"Kafka stopped before the end of `{topic}`")
+
+
+def open_producer(settings: Settings, **options: Any) -> KafkaProducer:
+    patience_ms = int(settings.connect_seconds * 1000)
+    return KafkaProducer(
+        **connection(settings),
+        metrics_enabled=False,
+        acks="all",
+        # `send_all` flushes, so this only keeps a call's messages in one batch.
+        linger_ms=100,
+        batch_size=256 * 1024,
+        max_request_size=_MAX_MESSAGE_BYTES,
+        max_block_ms=patience_ms,
+        delivery_timeout_ms=2 * patience_ms + 100,
+        **options,
+    )
+
+
+def send_all(producer: KafkaProducer, messages: Sequence[Message]) -> None:
+    futures = [producer.send(m.topic, m.value, m.key, [*m.headers]) for m in messages]
+    producer.flush(timeout=producer.config["delivery_timeout_ms"] / 1000)
+    for future in futures:
+        future.get(timeout=1)
+
+
 class Sender:
     """Not thread-safe."""
 
@@ -102,14 +158,8 @@ class Sender:
         """Returns when every message is acknowledged. After an error, any may have arrived."""
         try:
             if self._producer is None:
-                self._producer = self._connect()
-            futures = [
-                self._producer.send(m.topic, m.value, m.key, [*m.headers], None, m.timestamp_ms)
-                for m in messages
-            ]
-            self._producer.flush()
-            for future in futures:
-                future.get()
+                self._producer = open_producer(self._settings)
+            send_all(self._producer, messages)
         except (kafka_errors.KafkaError, OSError) as error:
             # An idempotent producer may refuse all further work after a failure.
             self.close()
@@ -121,18 +171,3 @@ class Sender:
         producer, self._producer = self._producer, None
         if producer is not None:
             producer.close(timeout=0)
-
-    def _connect(self) -> KafkaProducer:
-        patience_ms = int(self._settings.connect_seconds * 1000)
-        return KafkaProducer(
-            **connection(self._settings),
-            metrics_enabled=False,
-            acks="all",
-            # `flush` sends at once, so this only keeps a call's messages in one batch.
-            linger_ms=100,
-            batch_size=256 * 1024,
-            max_request_size=_MAX_MESSAGE_BYTES,
-            max_block_ms=patience_ms,
-            request_timeout_ms=patience_ms,
-            delivery_timeout_ms=2 * patience_ms + 100,
-        )

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from .errors import BadPost, InferenceFailed
 from .fetching import ImageFetcher
-from .image_sources import FolderImages, ImageSource, WebImages
+from .image_sources import FolderImages, WebImages
 from .inference.engine import open_engine
 from .judge import Judge
 from .posts import Deletion, Post
@@ -21,11 +21,11 @@ Outcome = Verdict | Deleted | BadPost
 
 
 async def judge_in_order(
-    posts: Iterable[tuple[int, Post | Deletion | BadPost]], images: Path | None, settings: Settings
+    judge: Judge, posts: Iterable[tuple[int, Post | Deletion | BadPost]], at_once: int
 ) -> AsyncIterator[tuple[int, Outcome]]:
     """Each line's number and outcome. An outcome is given as soon as all before it have been."""
     loop = asyncio.get_running_loop()
-    room = threading.Semaphore(settings.max_in_flight)
+    room = threading.Semaphore(at_once)
     started: asyncio.Queue[tuple[int, asyncio.Task[Outcome]] | Exception | None] = asyncio.Queue()
 
     async def decide(line: int, post: Post | Deletion | BadPost) -> Outcome:
@@ -53,30 +53,30 @@ async def judge_in_order(
         if not loop.is_closed():
             loop.call_soon_threadsafe(started.put_nowait, end)
 
-    async with open_engine(settings) as engine, ImageFetcher(settings) as fetcher:
-        source: ImageSource = (
-            FolderImages(images, settings.image_max_bytes) if images else WebImages(fetcher)
-        )
-        judge = Judge(engine, source, settings, patient=False)
-        threading.Thread(target=read, daemon=True).start()
-        while item := await started.get():
-            if isinstance(item, Exception):
-                raise item
-            yield item[0], await item[1]
-            room.release()
+    threading.Thread(target=read, daemon=True).start()
+    while item := await started.get():
+        if isinstance(item, Exception):
+            raise item
+        yield item[0], await item[1]
+        room.release()
 
 
 async def classify(path: Path, images: Path | None, settings: Settings) -> int:
     """Prints verdicts as JSON Lines, and returns the number of bad lines."""
     bad = 0
-    with progress_bars(disable=sys.stdout.isatty()) as bars:
-        bar = bars.add_task("Classifying", total=None)
-        async for line, outcome in judge_in_order(read_posts(path), images, settings):
-            if isinstance(outcome, BadPost):
-                warn(f"{path}, line {line}: {outcome}")
-                bad += 1
-            else:
-                sys.stdout.buffer.write(outcome.to_json() + b"\n")
-                sys.stdout.buffer.flush()
-            bars.advance(bar)
+    async with open_engine(settings) as engine, ImageFetcher(settings) as fetcher:
+        source = FolderImages(images, settings.image_max_bytes) if images else WebImages(fetcher)
+        judge = Judge(engine, source, settings, patient=False)
+        with progress_bars(disable=sys.stdout.isatty()) as bars:
+            bar = bars.add_task("Classifying", total=None)
+            async for line, outcome in judge_in_order(
+                judge, read_posts(path), settings.max_in_flight
+            ):
+                if isinstance(outcome, BadPost):
+                    warn(f"{path}, line {line}: {outcome}")
+                    bad += 1
+                else:
+                    sys.stdout.buffer.write(outcome.to_json() + b"\n")
+                    sys.stdout.buffer.flush()
+                bars.advance(bar)
     return bad

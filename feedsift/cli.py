@@ -13,7 +13,7 @@ from .errors import FeedsiftError
 # Which extra brings the packages of a command that the base install lacks.
 _EXTRAS = {
     "produce": "producer",
-    "worker": "worker",
+    **dict.fromkeys(("worker", "rescore", "dead-letters"), "worker"),
     **dict.fromkeys(("train", "evaluate", "export", "explain", "dataset"), "models"),
 }
 

@@ -2,11 +2,13 @@
 
 import asyncio
 import socket
+import string
 import time
 from contextlib import AsyncExitStack
 from email.utils import parsedate_to_datetime
 from functools import lru_cache, partial
 from typing import Any, Self
+from urllib.parse import quote, urljoin, urlsplit
 
 import aiohttp
 from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt, wait_random_exponential
@@ -199,10 +201,13 @@ def _public_only(target: aiohttp.AddrInfoType) -> socket.socket:
 
 
 def _parse(address: str, base: URL | None = None) -> URL:
-    url = base.join(URL(address)) if base else URL(address)
-    if url.scheme not in ("http", "https") or not url.host:
+    parts = urlsplit(urljoin(str(base), address) if base else address)
+    if parts.scheme not in ("http", "https") or not parts.hostname:
         raise UnusableImage("blocked")
-    return url
+    # Escapes stay as they are, since a signature may cover them.
+    path, query = (quote(part, safe=string.punctuation) for part in (parts.path, parts.query))
+    origin = URL(f"{parts.scheme}://{parts.netloc}")
+    return URL(f"{origin}{path}?{query}" if query else f"{origin}{path}", encoded=True)
 
 
 def _retry_after(header: str | None) -> float:

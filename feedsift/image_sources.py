@@ -29,7 +29,9 @@ class WebImages:
 
 
 class FolderImages:
-    def __init__(self, folder: Path, max_bytes: int) -> None:
+    """With no folder, no post has an image."""
+
+    def __init__(self, folder: Path | None, max_bytes: int) -> None:
         self._folder = folder
         self._max_bytes = max_bytes
 

@@ -43,12 +43,16 @@ def open_picture(data: bytes, at_least: int) -> Image.Image:
     return _decode(data, at_least, square=False)
 
 
-def find_image(folder: Path, post_id: str) -> Path | None:
+def find_image(folder: Path | None, post_id: str) -> Path | None:
     """`<id>.<ext>` in the folder. An id cannot reach outside it."""
-    if "/" in post_id or "\\" in post_id or len(post_id.encode()) > 240:
+    if folder is None or not is_file_name(post_id):
         return None
     names = (f"{post_id}.{e}" for ext in EXTENSIONS for e in (ext, ext.upper()))
     return next((folder / name for name in names if (folder / name).is_file()), None)
+
+
+def is_file_name(post_id: str) -> bool:
+    return set(post_id).isdisjoint("/\\\0") and len(post_id.encode()) <= 240
 
 
 def _decode(data: bytes, size: int, *, square: bool) -> Image.Image:

@@ -11,10 +11,11 @@ import numpy as np
 from .errors import Unavailable
 from .image_sources import ImageSource
 from .images import UnusableImage, prepare_image
-from .inference.engine import Engine
+from .inference.engine import Engine, Tensors
 from .inference.model import Model
-from .labels import SIX_WAY
+from .labels import CLASSES
 from .language import is_legible
+from .observing import Observer, timed
 from .policy import Policy
 from .posts import Post
 from .settings import Settings
@@ -32,8 +33,15 @@ class Judge:
     """
 
     def __init__(
-        self, engine: Engine, images: ImageSource, settings: Settings, *, patient: bool
+        self,
+        engine: Engine,
+        images: ImageSource,
+        settings: Settings,
+        *,
+        patient: bool,
+        observer: Observer | None = None,
     ) -> None:
+        self._observer = observer
         self._engine = engine
         self._images = images
         self._settings = settings
@@ -67,7 +75,7 @@ class Judge:
         card = await self._engine.card()
         changed = self._loaded is None or self._loaded[0].card.label != card.label
         if self._loaded is None or changed:
-            model = Model(self._engine, card, self._settings.batch_size)
+            model = Model(self._engine, card, self._settings.batch_size, self._observer)
             self._loaded = model, Policy(self._settings, card.calibration)
         if self._patient and (changed or self._checked_at < 0):
             # Otherwise every post would fetch its image again and again while a graph is down.
@@ -79,7 +87,8 @@ class Judge:
         calibration = model.card.calibration
         # What the model makes of a language that it does not know is noise, so it gets none.
         legible = is_legible(post.title)
-        outputs = await model.infer("title", {"ids": model.tokenize(post.title if legible else "")})
+        inputs: Tensors = {"ids": model.tokenize(post.title if legible else "")}
+        outputs = await timed(self._observer, "title", model.infer("title", inputs))
         scaling = calibration.title
         decisive = legible and scaling.scores(outputs["logits"][None]).max() > calibration.decisive
         image: ImageStatus
@@ -94,10 +103,11 @@ class Judge:
                 image = error.problem
             else:
                 inputs = {"context": outputs["context"], "pixels": pixels}
-                outputs = await model.infer("image", inputs)
+                outputs = await timed(self._observer, "image", model.infer("image", inputs))
                 image, scaling = "used", calibration.image
         logits = outputs["logits"][None]
-        scores = dict(zip(SIX_WAY, scaling.scores(logits)[0].round(7).tolist(), strict=True))
+        classes = CLASSES[len(scaling.bias)]
+        scores = dict(zip(classes, scaling.scores(logits)[0].round(7).tolist(), strict=True))
         risk = round(float(scaling.risk(logits)[0]), 7)
         action, label = policy.decide(scores, risk, post.subreddit)
         if not legible and image != "used":
@@ -116,5 +126,6 @@ class Judge:
         )
 
     async def _pixels(self, post: Post, size: int) -> np.ndarray:
-        data = await self._images.read(post)
-        return await asyncio.wrap_future(self._decoders.submit(prepare_image, data, size))
+        data = await timed(self._observer, "fetch", self._images.read(post))
+        decoding = asyncio.wrap_future(self._decoders.submit(prepare_image, data, size))
+        return await timed(self._observer, "decode", decoding)

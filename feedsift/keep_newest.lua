@@ -1,12 +1,20 @@
 -- Stores a verdict or a deletion marker, unless the key holds one with a higher revision.
--- KEYS: the post's key. ARGV: JSON, revision timestamp, revision offset, seconds to live.
-local held = redis.call('GET', KEYS[1])
-if held then
-  local readable, record = pcall(cjson.decode, held)
-  if readable and type(record) == 'table' and type(record.revision) == 'table' then
-    local timestamp, offset = tonumber(ARGV[2]), tonumber(ARGV[3])
-    local held_timestamp, held_offset = record.revision[1], record.revision[2]
-    if held_timestamp > timestamp or (held_timestamp == timestamp and held_offset > offset) then
+-- KEYS: the post's key.
+-- ARGV: JSON, revision timestamp, revision offset, seconds to live, and who wins between equal
+--       revisions: "" for the newcomer, or "later" for the one that was decided later.
+local text = redis.call('GET', KEYS[1])
+if text then
+  local readable, held = pcall(cjson.decode, text)
+  if readable and type(held) == 'table' and type(held.revision) == 'table' then
+    local lead = held.revision[1] - tonumber(ARGV[2])
+    if lead == 0 then
+      lead = held.revision[2] - tonumber(ARGV[3])
+    end
+    if lead > 0 then
+      return 0
+    end
+    if lead == 0 and ARGV[5] == 'later'
+        and (held.decided_at or '') > (cjson.decode(ARGV[1]).decided_at or '') then
       return 0
     end
   end

@@ -19,6 +19,7 @@ _SAMPLE_BYTES = 1 << 16
 _HEADER_WITHIN_LINES = 30
 _DELIMITERS = "\t,;|"
 _TITLE_COLUMNS = {"title", "clean_title"}
+_JSON_START = re.compile(r"\s*(\{|\[\s*(\{|\]|$))")
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
@@ -45,7 +46,7 @@ def read_rows(path: Path) -> Iterator[Row]:
         head = []
         for line in islice(lines, _HEADER_WITHIN_LINES):
             head.append(line)
-            if line.lstrip().startswith(("{", "[")):
+            if _JSON_START.match(line):
                 yield from _json_rows(chain(head, lines))
                 return
             if header := _header(line):

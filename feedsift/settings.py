@@ -7,7 +7,15 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from platformdirs import user_cache_path
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    FilePath,
+    SecretStr,
+    ValidationError,
+    field_validator,
+)
 from pydantic_settings import (
     BaseSettings,
     NoDecode,
@@ -41,6 +49,15 @@ class Settings(BaseSettings):
     redis: str = Field("redis://localhost:6379", repr=False)
     triton: str = "http://localhost:8000"
 
+    kafka_security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
+    kafka_sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
+    kafka_username: str | None = None
+    kafka_password: SecretStr | None = None
+    kafka_ca_file: FilePath | None = None
+    kafka_cert_file: FilePath | None = None
+    kafka_key_file: FilePath | None = None
+    triton_ca_file: FilePath | None = None
+
     posts_topic: str = "posts"
     verdicts_topic: str = "verdicts"
     dead_topic: str = "posts.dead"
@@ -59,12 +76,16 @@ class Settings(BaseSettings):
     flag_threshold: Probability | None = None
     subreddit_thresholds: dict[str, Thresholds] = {}
 
+    exactly_once: bool = False
+    health_port: int | None = Field(None, ge=1, le=65535)
+    health_host: str = "127.0.0.1"
+
     batch_size: int = Field(32, ge=1, le=64)
     max_in_flight: int = Field(256, ge=1)
     max_in_flight_bytes: int = Field(32 * 2**20, ge=1)
     drain_seconds: float = Field(25, ge=0)
     session_seconds: float = Field(20, ge=3)
-    connect_seconds: float = Field(10, gt=0)
+    connect_seconds: float = Field(10, ge=1, le=500)
 
     image_deadline_seconds: float = Field(10, gt=0)
     image_attempts: int = Field(3, ge=1)

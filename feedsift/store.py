@@ -1,18 +1,21 @@
 """Verdicts in Redis: one key for each post, written by compare-and-set, always with a TTL."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.resources import files
+from itertools import islice
+from typing import Any
 
 import redis
-from redis.backoff import NoBackoff
-from redis.retry import Retry
 
-from .errors import FeedsiftError, Unavailable
+from .errors import Unavailable
+from .redis_connection import REDIS_ERRORS, connect_redis
 from .settings import Settings, without_secrets
 from .verdicts import Deleted, Verdict
 
 _KEEP_NEWEST = (files("feedsift") / "keep_newest.lua").read_text()
+_PAGE = 1000
 
 
 class VerdictStore:
@@ -20,50 +23,71 @@ class VerdictStore:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        url = settings.redis if "://" in settings.redis else f"redis://{settings.redis}"
-        try:
-            self._redis = redis.Redis.from_url(
-                url,
-                socket_timeout=settings.connect_seconds,
-                socket_connect_timeout=settings.connect_seconds,
-                retry=Retry(NoBackoff(), 1),
-            )
-        except ValueError:
-            raise FeedsiftError(f"{without_secrets(url)} is not a redis:// address") from None
-        self._keep_newest = self._redis.register_script(_KEEP_NEWEST)
+        self._client: Any = None
+        self._prefix = f"{settings.redis_prefix}:verdict:"
 
     def read(self, ids: Sequence[str]) -> list[bytes | None]:
-        with self._reaching_redis():
-            held: list[bytes | None] = self._redis.mget(map(self._key, ids)) if ids else []
-            return held
+        return self._get([self._prefix + post_id for post_id in ids])
 
     def write(self, outcomes: Sequence[tuple[Verdict | Deleted, bytes]]) -> list[bool]:
         """Takes each outcome with its JSON. False means that Redis holds a higher revision."""
-        with self._reaching_redis():
-            pipeline = self._redis.pipeline(transaction=False)
-            for outcome, text in outcomes:
-                arguments = (text, *outcome.revision, self._settings.ttl_seconds)
-                self._keep_newest([self._key(outcome.id)], arguments, pipeline)
-            return [bool(stored) for stored in pipeline.execute()]
+        ttl = self._settings.ttl_seconds
+        return self._keep_newest([(outcome, text, ttl, "") for outcome, text in outcomes])
+
+    def restore(self, outcomes: Sequence[tuple[Verdict | Deleted, bytes, float]]) -> None:
+        """Takes each outcome with its JSON and age. It gets only the rest of its time to live."""
+        ttl = self._settings.ttl_seconds
+        self._keep_newest(
+            [
+                (o, text, int(ttl - max(age, 0)), "later")
+                for o, text, age in outcomes
+                if age < ttl - 1
+            ]
+        )
+
+    def scan(self) -> Iterator[list[bytes]]:
+        """Pages of everything that is stored."""
+        with self._redis() as client:
+            pattern = re.sub(r"([*?\[\]\\])", r"\\\1", self._prefix) + "*"
+            keys = client.scan_iter(pattern, count=_PAGE)
+            while page := list(islice(keys, _PAGE)):
+                yield [text for text in self._get(page) if text]
 
     def ping(self) -> None:
-        with self._reaching_redis():
-            self._redis.ping()
+        with self._redis() as client:
+            client.ping()
 
     def close(self) -> None:
-        self._redis.close()
+        if self._client is not None:
+            self._client.close()
 
-    def _key(self, post_id: str) -> str:
-        return f"{self._settings.redis_prefix}:verdict:{post_id}"
+    def _get(self, keys: list[Any]) -> list[bytes | None]:
+        with self._redis() as client:
+            # In a cluster, one MGET cannot span slots.
+            get = client.mget_nonatomic if isinstance(client, redis.RedisCluster) else client.mget
+            return list(get(keys)) if keys else []
+
+    def _keep_newest(self, writes: list[tuple[Verdict | Deleted, bytes, int, str]]) -> list[bool]:
+        with self._redis() as client:
+            script = client.script_load(_KEEP_NEWEST)
+            pipeline = client.pipeline(transaction=False)
+            for outcome, text, ttl, tie in writes:
+                key = self._prefix + outcome.id
+                pipeline.execute_command(
+                    "EVALSHA", script, 1, key, text, *outcome.revision, ttl, tie
+                )
+            return [bool(stored) for stored in pipeline.execute()]
 
     @contextmanager
-    def _reaching_redis(self) -> Iterator[None]:
+    def _redis(self) -> Iterator[Any]:
         try:
-            yield
-        except redis.RedisError as error:
-            # A failed pipeline quotes its command, which holds a whole verdict.
-            reason = str(error).rpartition("caused error: ")[2]
+            if self._client is None:
+                self._client = connect_redis(self._settings)
+            yield self._client
+        except REDIS_ERRORS as error:
+            # A failed pipeline quotes its command, and a Sentinel's error its connection options.
+            reason = str(error).rpartition("caused error: ")[2].partition(" : ")[0]
             raise Unavailable(
                 f"Redis at {without_secrets(self._settings.redis)} cannot be used ({reason}). "
                 "Set FEEDSIFT_REDIS to your server, or start a local one with `feedsift up`."
-            ) from error
+            ) from None

@@ -89,8 +89,7 @@ def class_weights(labels: NDArray[np.int64], shares: Floats) -> Floats:
 
 def _innocent(labels: NDArray[np.int64], ways: int) -> NDArray[np.bool_]:
     innocent = ways if (labels == ways).any() else CLASSES[ways].index("true")
-    chosen: NDArray[np.bool_] = labels == innocent
-    return chosen
+    return labels == innocent
 
 
 def _fit_scaling(held: HeldOut, mix: Floats) -> Scaling:

@@ -86,5 +86,109 @@ def export(
 
     opened = Checkpoint.open(checkpoint)
     settings = load_settings(model=name or opened.header.spec.architecture, model_repo=model_repo)
-    card = export(opened, settings.model, Repository(settings.repository), backend)
+    card = export(
+        opened, settings.model, Repository(settings.repository), backend, settings.precision
+    )
     say(f"Added {card.label} to {settings.repository}")
+
+
+@app.command()
+def evaluate(
+    labelled: Annotated[
+        Path | None, Argument(exists=True, dir_okay=False, help="Posts with Fakeddit's labels.")
+    ] = None,
+    model: Annotated[str | None, Option(help="A checkpoint file, or a model's name.")] = None,
+    images: options.Images = None,
+    ordinary: Annotated[
+        Path | None, Option(exists=True, dir_okay=False, help="Everyday posts, such as your own.")
+    ] = None,
+    false_flag_rate: Annotated[float, Option(min=0, max=1, help="Of ordinary posts.")] = 0.02,
+    false_review_rate: Annotated[float, Option(min=0, max=1, help="Of ordinary posts.")] = 0.1,
+    fold: Fold = None,
+    mix_of: Annotated[
+        Path | None, Option(exists=True, dir_okay=False, help="Weight to this file's class mix.")
+    ] = None,
+    report: Annotated[Path, Option(help="The HTML report to write.")] = Path("evaluation.html"),
+    as_json: Annotated[bool, Option("--json", help="Print the figures as JSON.")] = False,
+    model_repo: options.ModelRepo = None,
+) -> None:
+    """Measure accuracy, calibration and false flags, and find thresholds for your traffic."""
+    import asyncio
+    import json
+
+    from feedsift.inference.engine import Engine
+    from feedsift.inference.local import LocalEngine
+    from feedsift.settings import load_settings
+    from feedsift.terminal import say
+
+    from .checkpoint import Checkpoint
+    from .evaluation import evaluate
+    from .graphs import TorchEngine
+    from .report import figure_rows, write_report
+
+    if labelled is None and ordinary is None:
+        raise typer.BadParameter("give a file of labelled posts, --ordinary, or both")
+    engine: Engine
+    if model and Path(model).suffix:
+        settings = load_settings()
+        engine = TorchEngine(Checkpoint.open(model), settings.precision)
+    else:
+        settings = load_settings(model=model, model_repo=model_repo)
+        engine = LocalEngine(settings)
+    files = {"labelled": labelled, "ordinary": ordinary, "images": images, "mix_of": mix_of}
+    evaluation = asyncio.run(evaluate(engine, settings, fold=fold, **files))
+    figures = evaluation.summary(false_flag_rate, false_review_rate)
+    rows = (f"{name:<30}{value}" for name, value in figure_rows(figures))
+    print(json.dumps(figures) if as_json else "\n".join(rows))
+    write_report(report, evaluation, figures)
+    say(f"Wrote {report}")
+
+
+@app.command()
+def explain(
+    title: Annotated[str, Argument(help="The post's title.")],
+    image: Annotated[Path, Argument(exists=True, dir_okay=False, help="Its image.")],
+    model: Annotated[
+        list[str] | None,
+        Option(help="A checkpoint or shipped model. Give two to compare them. Default: mbert."),
+    ] = None,
+    out: Annotated[Path, Option(help="A .png, .svg or .pdf file.")] = Path("explanation.png"),
+) -> None:
+    """Draw the attention between a post's words and the image regions that mattered."""
+    from feedsift.images import UnusableImage, open_picture
+    from feedsift.terminal import say
+
+    from .attribution import explain
+    from .checkpoint import Checkpoint
+    from .drawing import draw
+
+    if out.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise typer.BadParameter("--out must end in .png, .svg or .pdf")
+    data = image.read_bytes()
+    try:
+        picture = open_picture(data, 480)
+    except UnusableImage as error:
+        raise typer.BadParameter(f"{image} cannot be used: {error.problem}") from None
+    checkpoints = [Checkpoint.open(name) for name in model or ["mbert"]]
+    draw([explain(checkpoint, title, data) for checkpoint in checkpoints], title, picture, out)
+    say(f"Wrote {out}")
+
+
+@app.command()
+def dataset(
+    folder: Folder,
+    check: Annotated[bool, Option("--check", help="Only report; download nothing.")] = False,
+) -> None:
+    """Check a Fakeddit folder, and download its missing images. Run it again to go on."""
+    import asyncio
+
+    from feedsift.settings import load_settings
+
+    from .download import check_folder, counted, download_images
+
+    missing = check_folder(folder)
+    if missing and not check:
+        outcomes = asyncio.run(download_images(folder, missing, load_settings()))
+        print(f"Images: {counted(outcomes)}")
+        if outcomes["unavailable"]:
+            print("Run this again to retry those that were unavailable.")

@@ -60,7 +60,7 @@ def read_examples(
             warn(f"{path}, line {line}: {error}")
             continue
         if not isinstance(post, Deletion):
-            yield Example(post, label, find_image(images, post.id) if images else None)
+            yield Example(post, label, find_image(images, post.id))
 
 
 def _label(value: object, column: str, ways: int) -> int:

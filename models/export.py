@@ -12,11 +12,12 @@ from feedsift.errors import FeedsiftError
 from feedsift.images import prepare_image
 from feedsift.inference.card import ModelCard
 from feedsift.inference.graph import Graph
-from feedsift.inference.repository import SHIPPED_VERSION, Repository, digest_of, shipped_weights
+from feedsift.inference.repository import SHIPPED_VERSION, Repository, shipped_weights
 from feedsift.stack.samples import SAMPLES
 from feedsift.terminal import stderr
 
 from .checkpoint import Checkpoint
+from .graphs import ImageGraph, TitleGraph, card_of
 from .networks import Network
 from .networks.detectors import MaskRcnn
 from .networks.title_encoder import merge_adapters
@@ -30,28 +31,9 @@ _CHECK_TITLES = (
 )
 
 
-class TitleGraph(nn.Module):
-    def __init__(self, network: Network) -> None:
-        super().__init__()
-        self.network = network
-
-    def forward(self, ids: Tensor) -> tuple[Tensor, Tensor]:
-        context = self.network.summarise(self.network.read(ids.long()))
-        return self.network.decide(context, None), context
-
-
-class ImageGraph(nn.Module):
-    def __init__(self, network: Network) -> None:
-        super().__init__()
-        self.network = network
-
-    def forward(self, context: Tensor, pixels: Tensor) -> tuple[Tensor]:
-        return (self.network.decide(context, self.network.see(pixels)),)
-
-
 @torch.no_grad()
 def export(
-    checkpoint: Checkpoint, name: str, repository: Repository, backend: str = "python"
+    checkpoint: Checkpoint, name: str, repository: Repository, backend: str, precision: str
 ) -> ModelCard:
     """Adds nothing unless the graphs give torch's scores."""
     if checkpoint.header.spec.ways != 6:
@@ -77,18 +59,10 @@ def export(
             cases = [{"context": c, "pixels": _pictures(len(c), size)} for c in contexts]
             _check(image, staged / "image", cases)
         is_shipped = checkpoint.path == shipped_weights(name)
-        card = ModelCard(
-            name=name,
-            version=SHIPPED_VERSION if is_shipped else repository.next_version(name),
-            digest=digest_of(checkpoint.path),
-            tokenizer=network.tokenizer.definition,
-            pad_id=network.tokenizer.pad_id,
-            context_shape=tuple(title(_ids(network, ("a",)))[1].shape[1:]),
-            image_size=network.image_size,
-            calibration=checkpoint.header.calibration,
-        )
+        version = SHIPPED_VERSION if is_shipped else repository.next_version(name)
+        card = card_of(checkpoint, network, name, version)
         repository.add(card, staged)
-    repository.configure(name, backend)
+    repository.configure(name, backend, precision)
     return card
 
 

@@ -82,7 +82,7 @@ class FeatureCache:
             bar = bars.add_task("Encoding titles", total=len(corpus.labels), completed=done)
             for start in range(done, len(corpus.labels), _TITLES_AT_ONCE):
                 rows = np.arange(start, min(start + _TITLES_AT_ONCE, len(corpus.labels)))
-                states: dict[int, Tensor] = {}
+                states = {}
                 for at in corpus.by_length(rows, 64):
                     padded = encoder.lower(corpus.ids(rows[at]).to(self._accelerator.device))
                     for row, tokens in zip(rows[at], padded, strict=True):
@@ -104,8 +104,7 @@ class FeatureCache:
 
         def encode(pixels: Tensor, start: int) -> Tensor:
             known = None if boxes is None else boxes.read(start, len(pixels)).nan_to_num()
-            features: Tensor = encoder(pixels, None if known is None else known.to(pixels.device))
-            return features
+            return encoder(pixels, None if known is None else known.to(pixels.device))
 
         key = (spec.image_encoder, encoder.layout, detector and spec.detector)
         return self._per_image(key, encoder.shape, size, view, encode)

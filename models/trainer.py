@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -49,11 +50,12 @@ class Trainer:
         steps = list(self._steps(rows, ordinary))
         shifts = self._prior_shifts([batch for step in steps for batch in step])
         trained = {name: p for name, p in network.named_parameters() if p.requires_grad}
+        groups: list[dict[str, Any]] = [
+            {"params": [p for p in trained.values() if p.ndim > 1]},
+            {"params": [p for p in trained.values() if p.ndim <= 1], "weight_decay": 0.0},
+        ]
         optimizer = torch.optim.AdamW(
-            [
-                {"params": [p for p in trained.values() if p.ndim > 1]},
-                {"params": [p for p in trained.values() if p.ndim <= 1], "weight_decay": 0.0},
-            ],
+            groups,
             lr=schedule.learning_rate,
             weight_decay=schedule.weight_decay,
             fused=True,

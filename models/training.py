@@ -140,13 +140,11 @@ class Training:
         true = counts[CLASSES[ways].index("true")]
         if not 0 < true < counts.sum():
             raise FeedsiftError(f"{path} needs both true and fake posts")
-        mix: np.ndarray = (counts + 1) / (counts + 1).sum()
-        return mix
+        return (counts + 1) / (counts + 1).sum()
 
     def _pictured_in(self, rows: Rows, fold: int | None) -> Rows:
         pictured = self.corpus.with_image(rows)
-        chosen: Rows = pictured[self.corpus.folds[pictured] == fold]
-        return chosen
+        return pictured[self.corpus.folds[pictured] == fold]
 
     def _state_file(self) -> Path:
         """Its name ties it to the data and the settings, so no other run resumes from it."""

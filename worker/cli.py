@@ -1,8 +1,13 @@
+from typing import Annotated
+
 import typer
+from typer import Option
 
 from feedsift import options
 
 app = typer.Typer()
+letters = typer.Typer(help="Records that could not be judged.", no_args_is_help=True)
+app.add_typer(letters, name="dead-letters")
 
 
 @app.command()
@@ -12,13 +17,70 @@ def worker(
     triton: options.Triton = None,
     model: options.Model = None,
     engine: options.Engine = None,
+    health_port: Annotated[int | None, Option(help="For /healthz, /readyz and /metrics.")] = None,
+    exactly_once: Annotated[
+        bool | None, Option("--exactly-once", help="Publish in Kafka transactions.")
+    ] = None,
+    rebuild_cache: Annotated[
+        bool, Option("--rebuild-cache", help="Fill Redis from the verdicts topic, then exit.")
+    ] = False,
 ) -> None:
     """Run one member of the fleet. SIGTERM or Ctrl-C finishes the posts in flight first."""
+    flags = dict(locals())
     import asyncio
 
     from feedsift.settings import load_settings
 
-    from .service import run_worker
+    from . import rebuild, service
 
-    settings = load_settings(kafka=kafka, redis=redis, triton=triton, model=model, engine=engine)
-    asyncio.run(run_worker(settings))
+    del flags["rebuild_cache"]
+    if rebuild_cache:
+        rebuild.rebuild_cache(load_settings(**flags))
+    else:
+        asyncio.run(service.run_worker(load_settings(**flags)))
+
+
+@app.command()
+def rescore(
+    images_only: Annotated[
+        bool, Option("--images-only", help="Leave the verdicts of older models alone.")
+    ] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only count.")] = False,
+    model: options.Model = None,
+) -> None:
+    """Send posts through again whose image was unavailable, or that an older model judged."""
+    import asyncio
+
+    from feedsift.settings import load_settings
+
+    from .rescore import current_model, rescore
+
+    settings = load_settings(model=model)
+    current = None if images_only else asyncio.run(current_model(settings))
+    rescore(settings, current, dry_run=dry_run)
+
+
+@letters.command("list")
+def list_letters(
+    replayed_too: Annotated[bool, Option("--all", help="Also those that were replayed.")] = False,
+    kafka: options.Kafka = None,
+) -> None:
+    """Print each letter's reason, origin and bytes as JSON Lines."""
+    import json
+
+    from feedsift.settings import load_settings
+
+    from .replay import list_letters
+
+    for letter in list_letters(load_settings(kafka=kafka), replayed_too=replayed_too):
+        print(json.dumps(letter))
+
+
+@letters.command()
+def replay(kafka: options.Kafka = None) -> None:
+    """Send the letters to the workers again. This never undoes a later edit or deletion."""
+    from feedsift.settings import load_settings
+
+    from .replay import replay_letters
+
+    replay_letters(load_settings(kafka=kafka))

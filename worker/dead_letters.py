@@ -1,33 +1,75 @@
-"""Records that cannot be judged: the original bytes, with the reason and origin as headers."""
+"""Records that cannot be judged: the original bytes, with the reason and origin in a header."""
 
+import time
+from collections import deque
 from collections.abc import Sequence
+from typing import Literal
 
-import orjson
+from pydantic import BaseModel, ConfigDict, Field
 
 from feedsift.batching import Batcher
 from feedsift.broker import Message, Sender, TooLarge
 from feedsift.logs import log
 from feedsift.settings import Settings
+from feedsift.verdicts import Revision
 from feedsift.waiting import in_background, until_available
 
-from .in_flight import Record
+from . import metrics
+from .records import Record
 
 HEADER = "feedsift.dead"
-SCHEMA = 1
+FLOOD_LETTERS = 100
+FLOOD_SECONDS = 60
 _KEPT_BYTES = 4096
+# A transaction cannot try again with less, so it stays under Kafka's default limit.
+_TRANSACTION_BYTES = 1_000_000
+
+
+class Origin(BaseModel):
+    model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
+
+    schema_version: Literal[1] = Field(default=1, alias="schema")
+    reason: str
+    topic: str
+    partition: int
+    offset: int
+    revision: Revision
+    # Kafka would not take all of it. The whole record is still at `offset`, until it expires.
+    truncated: bool
 
 
 class DeadLetters:
-    """`write` returns when Kafka has the dead letter. It waits out any outage."""
+    """`write` returns when Kafka has the letter, or returns it for the transaction to send."""
 
     def __init__(self, settings: Settings) -> None:
-        self._topic = settings.dead_topic
+        self._settings = settings
         self._sender = Sender(settings)
         self._batcher: Batcher[tuple[Record, str], None] = Batcher(self._write_batch, 100)
+        self._recent: deque[float] = deque(maxlen=FLOOD_LETTERS)
+        self._alarmed_at = -float("inf")
+        metrics.DEAD_LETTER_FLOOD.set_function(self._is_flood)
 
-    async def write(self, record: Record, reason: str) -> None:
+    async def write(self, record: Record, reason: str) -> Message | None:
+        self._report(record, reason)
+        if self._settings.exactly_once:
+            return self._message(record, reason, truncated=record.size > _TRANSACTION_BYTES)
         await self._batcher.submit((record, reason))
-        log.warning("dead letter", reason=reason, partition=record.partition, offset=record.offset)
+        return None
+
+    def _report(self, record: Record, reason: str) -> None:
+        metrics.DEAD_LETTERS.inc()
+        self._recent.append(now := time.monotonic())
+        if not self._is_flood():
+            log.warning(
+                "dead letter", reason=reason, partition=record.partition, offset=record.offset
+            )
+        elif now - self._alarmed_at > FLOOD_SECONDS:
+            self._alarmed_at = now
+            log.error("flood of dead letters: see `feedsift dead-letters list`", latest=reason)
+
+    def _is_flood(self) -> bool:
+        full = len(self._recent) == FLOOD_LETTERS
+        return full and time.monotonic() - self._recent[0] < FLOOD_SECONDS
 
     async def _write_batch(self, letters: list[tuple[Record, str]]) -> Sequence[None]:
         await until_available(lambda: in_background(self._send, letters))
@@ -38,21 +80,23 @@ class DeadLetters:
             self._sender.send([self._message(*letter) for letter in letters])
         except TooLarge:
             if len(letters) == 1:
-                # Its origin still says where the whole record is.
-                self._sender.send([self._message(*letters[0], keep=_KEPT_BYTES)])
+                self._sender.send([self._message(*letters[0], truncated=True)])
             else:
                 for letter in letters:
                     self._send([letter])
 
-    def _message(self, record: Record, reason: str, keep: int | None = None) -> Message:
-        about = {
-            "schema": SCHEMA,
-            "reason": reason[:1000],
-            "topic": record.topic,
-            "partition": record.partition,
-            "offset": record.offset,
-            "revision": [*record.revision],
-            "truncated": keep is not None,
-        }
+    def _message(self, record: Record, reason: str, *, truncated: bool = False) -> Message:
+        origin = Origin(
+            reason=reason[:1000],
+            topic=record.topic,
+            partition=record.partition,
+            offset=record.offset,
+            revision=record.revision,
+            truncated=truncated,
+        )
+        keep = _KEPT_BYTES if truncated else None
         key, value = (part and part[:keep] for part in (record.key, record.value))
-        return Message(self._topic, key, value, [(HEADER, orjson.dumps(about))])
+        if key is None and value is None:
+            key = b""  # kafka-python sends no message that has neither.
+        headers = [(HEADER, origin.model_dump_json().encode())]
+        return Message(self._settings.dead_topic, key, value, headers)

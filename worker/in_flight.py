@@ -1,27 +1,12 @@
 """The records that were read but are not finished: their number, size and offsets."""
 
 import threading
-from dataclasses import dataclass
 from typing import Any
 
-from feedsift.verdicts import Revision
+from feedsift.broker import Message
 
 from .offsets import Ledger
-
-
-@dataclass(frozen=True, slots=True)
-class Record:
-    topic: str
-    partition: int
-    offset: int
-    revision: Revision
-    key: bytes | None
-    value: bytes | None
-    ledger: Ledger
-
-    @property
-    def size(self) -> int:
-        return len(self.key or b"") + len(self.value or b"")
+from .records import Record
 
 
 class InFlight:
@@ -35,30 +20,22 @@ class InFlight:
         self.count = 0
         self._bytes = 0
 
-    def start(self, message: Any) -> Record:
+    def start(self, polled: Any) -> tuple[Record, Ledger]:
         """Takes a kafka-python record."""
+        record = Record.from_kafka(polled)
         with self._changed:
-            ledger = self._ledgers.get(message.partition)
-            if ledger is None or not ledger.continues_with(message.offset):
-                ledger = self._ledgers[message.partition] = Ledger()
-            ledger.start(message.offset)
-            record = Record(
-                topic=message.topic,
-                partition=message.partition,
-                offset=message.offset,
-                revision=Revision(message.timestamp, message.offset),
-                key=message.key,
-                value=message.value,
-                ledger=ledger,
-            )
+            ledger = self._ledgers.get(record.partition)
+            if ledger is None or not ledger.continues_with(record.offset):
+                ledger = self._ledgers[record.partition] = Ledger()
+            ledger.start(record.offset)
             self.count += 1
             self._bytes += record.size
-            return record
+        return record, ledger
 
-    def finish(self, record: Record) -> None:
-        """Call only when the record is in both sinks or in the dead-letter topic."""
+    def finish(self, record: Record, ledger: Ledger, message: Message | None) -> None:
+        """Call only when the record's outcome is written, but for a transaction's `message`."""
         with self._changed:
-            record.ledger.finish(record.offset)
+            ledger.finish(record.offset, message)
             self.count -= 1
             self._bytes -= record.size
             if self._room():
@@ -69,10 +46,12 @@ class InFlight:
         with self._changed:
             self._ledgers = {p: self._ledgers[p] for p in partitions & self._ledgers.keys()}
 
-    def committable(self) -> dict[int, int]:
+    def take_finished(self) -> tuple[dict[int, int], list[Message]]:
+        """The offsets that may be committed, and the held messages that must go with them."""
         with self._changed:
             offsets = {p: ledger.committable for p, ledger in self._ledgers.items()}
-        return {p: offset for p, offset in offsets.items() if offset is not None}
+            messages = [m for ledger in self._ledgers.values() for m in ledger.release()]
+        return {p: offset for p, offset in offsets.items() if offset is not None}, messages
 
     def wait_for_room(self, seconds: float) -> int:
         """How many more records may start; 0 if there is still no room after `seconds`."""
@@ -80,6 +59,11 @@ class InFlight:
             return self._changed.wait_for(self._room, seconds)
 
     def _room(self) -> int:
+        if (
+            self._bytes + sum(ledger.held_bytes for ledger in self._ledgers.values())
+            >= self._max_bytes
+        ):
+            return 0
         room = self._max_count - self.count
         # Waiting for an eighth to be free saves a poll for every single record.
-        return room if room > self._max_count // 8 and self._bytes < self._max_bytes else 0
+        return room if room > self._max_count // 8 else 0

@@ -3,7 +3,9 @@
 import asyncio
 import signal
 from contextlib import suppress
+from typing import Any
 
+from feedsift.errors import FeedsiftError
 from feedsift.fetching import ImageFetcher
 from feedsift.image_sources import WebImages
 from feedsift.inference.engine import open_engine
@@ -12,10 +14,14 @@ from feedsift.logs import log
 from feedsift.settings import Settings
 from feedsift.waiting import in_background
 
+from . import metrics
 from .dead_letters import DeadLetters
-from .in_flight import InFlight, Record
-from .intake import Intake
+from .health import Health, serve_health
+from .in_flight import InFlight
+from .intake import Intake, Started
+from .offsets import Ledger
 from .pipeline import Pipeline
+from .records import Record
 from .sinks import Sinks
 
 _LAST_COMMIT_SECONDS = 5
@@ -23,25 +29,31 @@ _LAST_COMMIT_SECONDS = 5
 
 async def run_worker(settings: Settings) -> None:
     """An unexpected error ends the process, and the group gives its partitions to another."""
-    loop = asyncio.get_running_loop()
     told_to_stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
-        loop.add_signal_handler(number, told_to_stop.set)
+        asyncio.get_running_loop().add_signal_handler(number, told_to_stop.set)
+    # Longer than the timeouts of all the calls in one turn of the intake's loop.
+    health = Health(stuck_after_seconds=6 * settings.connect_seconds + settings.session_seconds)
     sinks = Sinks(settings)
-    async with (
-        open_engine(settings) as engine,
-        ImageFetcher(settings) as fetcher,
-        asyncio.TaskGroup() as tasks,
-    ):
-        judge = Judge(engine, WebImages(fetcher), settings, patient=True)
-        starting = tasks.create_task(_wait_for_services(judge, sinks))
-        stopped = tasks.create_task(told_to_stop.wait())
-        await asyncio.wait([starting, stopped], return_when=asyncio.FIRST_COMPLETED)
-        if told_to_stop.is_set():
-            starting.cancel()
-        else:
-            pipeline = Pipeline(judge, sinks, DeadLetters(settings))
-            await _consume(settings, pipeline, tasks, told_to_stop)
+    try:
+        async with (
+            serve_health(health, settings),
+            open_engine(settings) as engine,
+            ImageFetcher(settings) as fetcher,
+            asyncio.TaskGroup() as tasks,
+        ):
+            images = WebImages(fetcher)
+            judge = Judge(engine, images, settings, patient=True, observer=metrics.JudgeMetrics())
+            starting = tasks.create_task(_wait_for_services(judge, sinks))
+            stopped = tasks.create_task(told_to_stop.wait())
+            await asyncio.wait([starting, stopped], return_when=asyncio.FIRST_COMPLETED)
+            if told_to_stop.is_set():
+                starting.cancel()
+            else:
+                pipeline = Pipeline(judge, sinks, DeadLetters(settings))
+                await _consume(settings, pipeline, health, tasks, stopped)
+    except* FeedsiftError as errors:
+        raise errors.exceptions[0] from None
 
 
 async def _wait_for_services(judge: Judge, sinks: Sinks) -> None:
@@ -51,26 +63,33 @@ async def _wait_for_services(judge: Judge, sinks: Sinks) -> None:
 
 
 async def _consume(
-    settings: Settings, pipeline: Pipeline, tasks: asyncio.TaskGroup, told_to_stop: asyncio.Event
+    settings: Settings,
+    pipeline: Pipeline,
+    health: Health,
+    tasks: asyncio.TaskGroup,
+    stopped: asyncio.Task[Any],
 ) -> None:
     loop = asyncio.get_running_loop()
     in_flight = InFlight(settings.max_in_flight, settings.max_in_flight_bytes)
+    metrics.IN_FLIGHT.set_function(lambda: in_flight.count)
     running: set[asyncio.Task[None]] = set()
 
-    async def process(record: Record) -> None:
-        await pipeline.process(record)
-        in_flight.finish(record)
+    async def process(record: Record, ledger: Ledger) -> None:
+        in_flight.finish(record, ledger, await pipeline.process(record))
 
-    def start(records: list[Record]) -> None:
-        for record in records if not intake.stopping.is_set() else ():
-            task = tasks.create_task(process(record))
+    def start(records: Started) -> None:
+        for record, ledger in records if not intake.stopping.is_set() else ():
+            task = tasks.create_task(process(record, ledger))
             running.add(task)
             task.add_done_callback(running.discard)
 
-    intake = Intake(settings, in_flight, lambda records: loop.call_soon_threadsafe(start, records))
+    intake = Intake(settings, in_flight, health, lambda new: loop.call_soon_threadsafe(start, new))
     polling = tasks.create_task(in_background(intake.run))
     try:
-        await told_to_stop.wait()
+        while not stopped.done():
+            await asyncio.wait([stopped], timeout=1)
+            if not health.live:
+                raise FeedsiftError("a call to Kafka never returned; ending so as to be restarted")
         log.info("draining", in_flight=in_flight.count)
         intake.draining.set()
         await asyncio.wait([polling], timeout=settings.drain_seconds)

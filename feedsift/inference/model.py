@@ -6,6 +6,7 @@ import numpy as np
 
 from ..batching import Batcher
 from ..errors import InferenceFailed, Unavailable
+from ..observing import Observer
 from ..titles import TitleTokenizer
 from .card import ModelCard, Part
 from .engine import Engine, Tensors
@@ -20,7 +21,10 @@ class Model:
     Every other failure is `Unavailable`.
     """
 
-    def __init__(self, engine: Engine, card: ModelCard, batch_size: int) -> None:
+    def __init__(
+        self, engine: Engine, card: ModelCard, batch_size: int, observer: Observer | None
+    ) -> None:
+        self._observer = observer
         self.card = card
         self.tokenize = TitleTokenizer(card.tokenizer, card.pad_id)
         self._engine = engine
@@ -49,6 +53,8 @@ class Model:
             raise Unavailable(f"model {self.card.label} is not working: {error}") from error
 
     async def _run(self, part: Part, posts: list[Tensors]) -> list[Tensors | Exception]:
+        if self._observer:
+            self._observer.batch(part, len(posts))
         try:
             return [*await self._together(part, posts)]
         except InferenceFailed:

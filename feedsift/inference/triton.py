@@ -67,10 +67,11 @@ class _Replica:
             self._api = import_module("tritonclient.http.aio")
             options |= {
                 "conn_timeout": REQUEST_SECONDS,
-                "ssl_context": ssl.create_default_context(),
+                "ssl_context": ssl.create_default_context(cafile=settings.triton_ca_file),
             }
         elif url.scheme in ("grpc", "grpcs"):
             self._api = import_module("tritonclient.grpc.aio")
+            options["root_certificates"] = settings.triton_ca_file
             options["channel_args"] = [
                 ("grpc.max_send_message_length", -1),
                 ("grpc.max_receive_message_length", -1),

@@ -121,7 +121,7 @@ def _install(cache: Path) -> Path:
             return environment
         with stderr.status("Installing Triton (only once)"):
             venv.create(environment, clear=True, symlinks=True, with_pip=True)
-            pip = [environment / "bin" / "python", "-I", "-m", "pip", "install", "--no-deps"]
+            pip = [str(environment / "bin" / "python"), "-I", "-m", "pip", "install", "--no-deps"]
             done = subprocess.run([*pip, *packages], capture_output=True, text=True)
         if done.returncode:
             raise FeedsiftError(f"Triton could not be installed:\n{done.stderr}")

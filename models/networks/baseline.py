@@ -18,8 +18,7 @@ class TitleLayer(nn.Module):
         self.layer = bert_layer(self.width, spec.dropout)
 
     def forward(self, states: Tensor) -> Tensor:
-        tokens: Tensor = self.layer(self.narrow(states), attention_bias(token_mask(states)))
-        return tokens
+        return self.layer(self.narrow(states), attention_bias(token_mask(states)))
 
 
 class TextOnly(Fusion):
@@ -29,8 +28,7 @@ class TextOnly(Fusion):
         self.classifier = classifier(self.title.width, spec)
 
     def forward(self, states: Tensor, image: Tensor | None) -> Tensor:
-        logits: Tensor = self.classifier(self.title(states)[:, 0])
-        return logits
+        return self.classifier(self.title(states)[:, 0])
 
 
 class Baseline(Fusion):
@@ -55,5 +53,4 @@ class Baseline(Fusion):
                 joined = both.amax(1)
             case "mean":
                 joined = both.mean(1)
-        logits: Tensor = self.classifier(joined)
-        return logits
+        return self.classifier(joined)

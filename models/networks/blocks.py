@@ -68,8 +68,7 @@ def layer_config(width: int, dropout: float, heads: int = 0, inner: int = 0) -> 
 
 
 def bert_layer(width: int, dropout: float, heads: int = 0, inner: int = 0) -> nn.Module:
-    layer: nn.Module = BertLayer(layer_config(width, dropout, heads, inner))
-    return layer
+    return BertLayer(layer_config(width, dropout, heads, inner))
 
 
 def project(inputs: int, outputs: int) -> nn.Module:

@@ -42,5 +42,4 @@ class Film(Fusion):
         maps = cells.transpose(1, 2).unflatten(2, (math.isqrt(int(cells.shape[1])), -1))
         for block in self.blocks:
             maps = block(maps, title)
-        logits: Tensor = self.classifier(torch.cat([maps.flatten(2).amax(2), title], 1))
-        return logits
+        return self.classifier(torch.cat([maps.flatten(2).amax(2), title], 1))

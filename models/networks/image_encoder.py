@@ -96,8 +96,7 @@ class ImageEncoder(nn.Module):
         scores = (query * key).sum(-1)[:, :, None] * attention.head_dim**-0.5
         focus = (scores + (shares[:, None] + 1e-9).log()).softmax(-1)
         pooled = attention.out_proj((focus.to(value.dtype) @ value).transpose(1, 2).flatten(2))
-        regions: Tensor = pooled + head.mlp(head.layernorm(pooled))
-        return regions
+        return pooled + head.mlp(head.layernorm(pooled))
 
 
 def cell_shares(boxes: Tensor, side: int) -> Tensor:

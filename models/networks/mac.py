@@ -59,8 +59,7 @@ class Mac(Fusion):
         memory = torch.zeros_like(title)
         for step in self.steps:
             control, memory, _ = self.cell(control, memory, step(title), words, bias, cells)
-        logits: Tensor = self.classifier(elu(self.output(torch.cat([memory, title], -1)))[:, 0])
-        return logits
+        return self.classifier(elu(self.output(torch.cat([memory, title], -1)))[:, 0])
 
     def attention_taps(self) -> list[Tap]:
         return [(self.cell, lambda output: output[2])]

@@ -22,8 +22,7 @@ class MBert(Fusion):
         mask = token_mask(states)
         mask = torch.cat([torch.ones_like(mask[:, :1]), mask], 1)
         tokens = self.joint(torch.cat([picture, self.title(states)], 1), attention_bias(mask))
-        logits: Tensor = self.classifier(tokens[:, :2].flatten(1))
-        return logits
+        return self.classifier(tokens[:, :2].flatten(1))
 
     def attention_taps(self) -> list[Tap]:
         attention = self.joint.get_submodule("attention.self")

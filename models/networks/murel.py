@@ -26,8 +26,7 @@ class Block(nn.Module):
         joined = product.reshape(-1, self.chunks, self.rank, self.chunk).sum(2)
         # A signed square root, with a slope that stays finite at zero.
         joined = normalize(joined * (joined.abs() + 1e-2).rsqrt(), dim=2, eps=1e-4)
-        fused: Tensor = self.out(joined.reshape(*product.shape[:-1], self.chunks * self.chunk))
-        return fused
+        return self.out(joined.reshape(*product.shape[:-1], self.chunks * self.chunk))
 
     def _expand(self, inputs: Tensor, side: int) -> Tensor:
         chunks = self.into[side](inputs).reshape(-1, self.chunks, self.chunk).transpose(0, 1)
@@ -66,5 +65,4 @@ class Murel(Fusion):
                 relations = placement + self.relate_features(fused[:, :, None], fused[:, None])
                 fused = fused + relations.amax(2)
             regions = regions + fused
-        logits: Tensor = self.classifier(self.dropout(title[:, 0]), self.dropout(regions.mean(1)))
-        return logits
+        return self.classifier(self.dropout(title[:, 0]), self.dropout(regions.mean(1)))

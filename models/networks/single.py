@@ -71,13 +71,11 @@ class Single(Network):
         """Also takes the cached output of the encoder's frozen layers, in place of ids."""
         if ids.is_floating_point():
             return self.title_encoder.upper(ids, token_mask(ids))
-        states: Tensor = self.title_encoder(ids)
-        return states
+        return self.title_encoder(ids)
 
     def see(self, pixels: Tensor) -> Tensor:
         assert self.image_encoder
-        features: Tensor = self.image_encoder(pixels)
-        return features
+        return self.image_encoder(pixels)
 
     def summarise(self, states: Tensor) -> Tensor:
         return self.fusion.summarise(states) if self.fusion else mean_token(states)[:, None]

@@ -23,8 +23,7 @@ class Adapted(nn.Module):
         nn.init.zeros_(self.up.weight)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        outputs: Tensor = self.frozen(inputs) + self.up(self.down(inputs))
-        return outputs
+        return self.frozen(inputs) + self.up(self.down(inputs))
 
     def merged(self) -> nn.Linear:
         self.frozen.weight.data += self.up.weight.data @ self.down.weight.data

@@ -35,8 +35,7 @@ class RegionEmbeddings(nn.Module):
     def forward(self, regions: Tensor) -> Tensor:
         what = self.image_embeddings(regions[..., :-LOCATION])
         where = self.image_location_embeddings(regions[..., -LOCATION:])
-        embedded: Tensor = self.dropout(self.LayerNorm(what + where))
-        return embedded
+        return self.dropout(self.LayerNorm(what + where))
 
 
 class CoAttention(nn.Module):
@@ -128,8 +127,7 @@ class Vilbert(Fusion):
         pooled = (
             self.t_pooler["dense"](text[:, 0]).relu() * self.v_pooler["dense"](vision[:, 0]).relu()
         )
-        logits: Tensor = self.classifier(pooled)
-        return logits
+        return self.classifier(pooled)
 
     def attention_taps(self) -> list[Tap]:
         layers = (layer.get_submodule("biattention") for layer in self.c_layer)

@@ -1,0 +1,83 @@
+"""A network as the two graphs that serve it, and an engine that runs them in torch."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from feedsift.inference.card import ModelCard, Part
+from feedsift.inference.engine import Tensors
+from feedsift.inference.repository import digest_of
+
+from .checkpoint import Checkpoint
+from .networks import Network
+from .trainer import make_accelerator
+
+
+class TitleGraph(nn.Module):
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, ids: Tensor) -> tuple[Tensor, Tensor]:
+        context = self.network.summarise(self.network.read(ids.long()))
+        return self.network.decide(context, None), context
+
+
+class ImageGraph(nn.Module):
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, context: Tensor, pixels: Tensor) -> tuple[Tensor]:
+        return (self.network.decide(context, self.network.see(pixels)),)
+
+
+@torch.no_grad()
+def card_of(checkpoint: Checkpoint, network: Network, name: str, version: int) -> ModelCard:
+    _, context = TitleGraph(network)(torch.from_numpy(network.tokenizer("a"))[None])
+    return ModelCard(
+        name=name,
+        version=version,
+        digest=digest_of(checkpoint.path),
+        tokenizer=network.tokenizer.definition,
+        pad_id=network.tokenizer.pad_id,
+        context_shape=context.shape[1:],
+        image_size=network.image_size,
+        calibration=checkpoint.header.calibration,
+    )
+
+
+class TorchEngine:
+    """Judges with a checkpoint that need not be exported, on a GPU if there is one."""
+
+    def __init__(self, checkpoint: Checkpoint, precision: str) -> None:
+        network = checkpoint.network()
+        self._card = card_of(checkpoint, network, checkpoint.header.spec.architecture, 0)
+        accelerator = make_accelerator()
+        self._device = accelerator.device
+        self._precision: Any = nullcontext if precision == "f32" else accelerator.autocast
+        network.to(self._device)
+        self._graphs = {"title": TitleGraph(network), "image": ImageGraph(network)}
+        self._thread = ThreadPoolExecutor(1)
+
+    async def card(self) -> ModelCard:
+        return self._card
+
+    async def run(self, card: ModelCard, part: Part, inputs: Tensors) -> Tensors:
+        return await asyncio.wrap_future(self._thread.submit(self._run, part, inputs))
+
+    async def close(self) -> None:
+        self._thread.shutdown(cancel_futures=True)
+
+    def _run(self, part: Part, inputs: Tensors) -> Tensors:
+        device = self._device
+        with torch.no_grad(), self._precision():
+            outputs = self._graphs[part](
+                **{k: torch.tensor(v).to(device) for k, v in inputs.items()}
+            )
+        named = zip(("logits", "context"), outputs, strict=False)
+        return {name: tensor.float().cpu().numpy() for name, tensor in named}

@@ -1,0 +1,1 @@
+"""A seeded run of faults against a real fleet: `python -m tests.chaos`."""

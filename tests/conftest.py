@@ -1,0 +1,87 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from .support import servers
+from .support.models import Workshop
+from .support.network import ImageHost
+from .support.rig import Rig
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_environment(tmp_path_factory):
+    """The user's settings must not lead a test to the user's servers."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("FEEDSIFT_")]:
+            patch.delenv(name)
+        patch.setenv("FEEDSIFT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("FEEDSIFT_PRECISION", "f32")
+        # Threads only slow tiny models down.
+        patch.setenv("OMP_NUM_THREADS", "1")
+        patch.chdir(tmp_path_factory.mktemp("cwd"))
+        yield
+
+
+@pytest.fixture(scope="session")
+def workshop(tmp_path_factory):
+    return Workshop(tmp_path_factory.mktemp("workshop"))
+
+
+@pytest.fixture(scope="session")
+def checkpoint(workshop):
+    return workshop.train("tiny", "mbert")
+
+
+@pytest.fixture(scope="session")
+def repository(workshop, checkpoint):
+    workshop.export(checkpoint, "tiny")
+    return workshop.repository
+
+
+@pytest.fixture(scope="session")
+def triton(repository, tmp_path_factory):
+    with servers.start_triton(repository, tmp_path_factory.mktemp("triton"), "tiny") as service:
+        yield service
+
+
+@pytest.fixture(scope="session")
+def kafka(tmp_path_factory):
+    with servers.everyday_broker(tmp_path_factory.mktemp("broker")) as address:
+        yield address
+
+
+@pytest.fixture(scope="session")
+def redis(tmp_path_factory):
+    with servers.start_redis(tmp_path_factory.mktemp("redis")) as service:
+        yield service
+
+
+@pytest.fixture
+def host():
+    with ImageHost() as server:
+        yield server
+
+
+@pytest.fixture
+def make_rig(tmp_path, host, kafka, redis, triton, repository, request):
+    def make(**values):
+        shared = {
+            "kafka": kafka,
+            "redis": redis.url,
+            "triton": triton.url,
+            "model_repo": repository,
+        }
+        rig = Rig(tmp_path, host, **shared | values)
+        request.addfinalizer(rig.close)
+        return rig
+
+    return make
+
+
+@pytest.fixture
+def rig(make_rig):
+    return make_rig()

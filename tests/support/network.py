@@ -1,0 +1,137 @@
+"""Loopback servers of the tests' own: an image host that misbehaves on request, and a proxy."""
+
+import asyncio
+import contextlib
+import gzip
+import io
+import threading
+from collections import Counter
+
+from aiohttp import web
+
+from feedsift.stack.processes import LOOPBACK, free_ports
+
+from . import tiny
+
+
+def encoded(image, kind="JPEG", **options):
+    image.save(file := io.BytesIO(), kind, **options)
+    return file.getvalue()
+
+
+class Background:
+    """Runs `_start` and `_stop` on an event loop in a thread."""
+
+    def __enter__(self):
+        self._loop = asyncio.new_event_loop()
+        threading.Thread(target=self._loop.run_forever, daemon=True).start()
+        self.call(self._start())
+        return self
+
+    def __exit__(self, *_):
+        self.call(self._stop())
+        self._loop.call_soon_threadsafe(self._loop.stop)
+
+    def call(self, coroutine):
+        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
+
+
+class ImageHost(Background):
+    """`/image/0` and `/image/1` are the tiny task's colours. See `_answer` for the rest."""
+
+    def __init__(self):
+        (self.port,) = free_ports(1)
+        self.address = f"{LOOPBACK}:{self.port}"
+        self.bodies = {str(colour): encoded(tiny.picture(colour)) for colour in (0, 1)}
+        self.requests = Counter()
+        self.headers = {}
+        self.active = self.most_active = 0
+        # While this is clear, `/held/...` does not answer.
+        self.released = threading.Event()
+        self.stalled = False
+
+    def url(self, path):
+        return f"http://{self.address}/{path}"
+
+    async def _start(self):
+        app = web.Application()
+        app.router.add_get("/{kind}/{name}", self._count)
+        self._runner = web.AppRunner(app, shutdown_timeout=0.1, handler_cancellation=True)
+        await self._runner.setup()
+        await web.TCPSite(self._runner, LOOPBACK, self.port, backlog=1024).start()
+
+    async def _stop(self):
+        await self._runner.cleanup()
+
+    async def _count(self, request):
+        self.requests[request.path] += 1
+        self.headers, self.last_target = request.headers, request.raw_path
+        self.active += 1
+        self.most_active = max(self.most_active, self.active)
+        try:
+            return await self._answer(request, **request.match_info)
+        finally:
+            self.active -= 1
+
+    async def _answer(self, request, kind, name):
+        while self.stalled or (kind == "held" and not self.released.is_set()):  # noqa: ASYNC110
+            await asyncio.sleep(0.05)
+        await asyncio.sleep(float(request.query.get("delay", 0)))
+        if kind == "status":
+            return web.Response(status=int(name), headers=dict(request.query))
+        if kind == "busy" and self.requests[request.path] == 1:
+            return web.Response(status=429, headers=dict(request.query))
+        if kind == "redirect":
+            raise web.HTTPFound(request.query.get("to", request.path))
+        if kind == "gzip":
+            body = gzip.compress(bytes(int(name)))
+            return web.Response(body=body, headers={"Content-Encoding": "gzip"})
+        if kind == "endless":
+            await (response := web.StreamResponse()).prepare(request)
+            with contextlib.suppress(ConnectionError):
+                for _ in range(2000):
+                    await response.write(bytes(int(name)))
+                    await asyncio.sleep(0.01)
+            return response
+        return web.Response(body=self.bodies[name])
+
+
+class Proxy(Background):
+    """Passes TCP on to a loopback port. It can end TLS, and can cut every connection."""
+
+    def __init__(self, target, port=None, tls=None):
+        self.port = port or free_ports(1)[0]
+        self.connections = 0
+        self._target, self._tls, self._writers = target, tls, set()
+
+    def cut(self):
+        self.call(self._stop())
+
+    def restore(self):
+        self.call(self._start())
+
+    async def _start(self):
+        self._server = await asyncio.start_server(self._join, LOOPBACK, self.port, ssl=self._tls)
+
+    async def _stop(self):
+        self._server.close()
+        for writer in list(self._writers):
+            writer.transport.abort()
+
+    async def _join(self, reader, writer):
+        self.connections += 1
+        try:
+            far_reader, far_writer = await asyncio.open_connection(LOOPBACK, self._target)
+        except OSError:
+            writer.close()
+        else:
+            await asyncio.gather(self._pass(reader, far_writer), self._pass(far_reader, writer))
+
+    async def _pass(self, reader, writer):
+        self._writers.add(writer)
+        with contextlib.suppress(OSError):
+            while self._server.is_serving() and (data := await reader.read(1 << 18)):
+                writer.write(data)
+                await writer.drain()
+        self._writers.discard(writer)
+        writer.close()

@@ -1,0 +1,161 @@
+"""What `train` and `export` promise, beyond learning."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from google.protobuf import text_format
+from safetensors.torch import load_file
+from torchvision.models.detection import maskrcnn_resnet50_fpn
+from tritonclient.grpc.model_config_pb2 import ModelConfig, ModelInstanceGroup
+
+from feedsift.errors import FeedsiftError
+from feedsift.inference.graph import Graph
+from feedsift.inference.repository import Repository
+from feedsift.models import trainer
+from feedsift.models.checkpoint import Checkpoint
+from feedsift.models.networks.image_encoder import ImageEncoder
+from feedsift.stack.processes import LOOPBACK, free_ports
+
+from .support import tiny
+from .support.models import command
+
+
+def same_weights(first, second):
+    first, second = load_file(first), load_file(second)
+    return first.keys() == second.keys() and all(torch.equal(first[k], second[k]) for k in first)
+
+
+def test_an_interrupted_run_resumes_to_the_weights_of_an_unbroken_one(
+    workshop, monkeypatch, capsys
+):
+    unbroken = workshop.train("unbroken", "mbert", epochs=1)
+    assert not same_weights(unbroken, workshop.train("reseeded", "mbert", epochs=1, seed=1))
+
+    calls, loss = iter(range(100)), trainer.cross_entropy
+
+    def interrupt(*arguments, **options):
+        if next(calls) == 7:
+            raise RuntimeError("power cut")
+        return loss(*arguments, **options)
+
+    with monkeypatch.context() as patch, pytest.raises(RuntimeError, match="power cut"):
+        patch.setattr(trainer, "SAVE_EVERY_SECONDS", 0)
+        patch.setattr(trainer, "cross_entropy", interrupt)
+        workshop.train("resumed", "mbert", epochs=1)
+    assert same_weights(unbroken, workshop.train("resumed", "mbert", epochs=1, resume=True))
+    assert "Resuming at step 7" in capsys.readouterr().err
+    assert not list(workshop.folder.glob("resumed.*.resume"))
+
+
+def test_frozen_image_features_are_computed_once(workshop, checkpoint, monkeypatch):
+    monkeypatch.setattr(ImageEncoder, "forward", None)
+    assert workshop.train("again", "baseline", epochs=1).exists()
+
+
+def test_only_the_unfrozen_layers_are_trained_and_stored(workshop):
+    names = load_file(workshop.train("one-layer", "text", epochs=1, unfrozen_layers=1))
+    assert {name.split(".")[2] for name in names if name.startswith("title_encoder")} == {"1"}
+
+
+def test_two_processes_train_one_model(workshop, tmp_path):
+    out = tmp_path / "two.safetensors"
+    options = tiny.options(workshop.encoders, "mbert", out=out, epochs=12)
+    launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    launch += [f"--master-addr={LOOPBACK}", f"--master-port={free_ports(1)[0]}"]
+    done = subprocess.run(
+        [*launch, "-m", "feedsift", "train", workshop.data, *options],
+        env=os.environ | {"ACCELERATE_USE_CPU": "true", "GLOO_SOCKET_IFNAME": "lo"},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    assert done.stderr.count("Saved") == 1
+    assert "posts with images, weighted to the validation mix: 100.0%" in done.stderr
+
+
+@pytest.mark.parametrize("ways", [2, 3])
+def test_fewer_classes_train_and_evaluate_but_are_not_served(workshop, tmp_path, capsys, ways):
+    path = workshop.train(f"ways{ways}", "mbert", ways=ways)
+    test, images = workshop.data / "multimodal_test_public.tsv", workshop.data / "images"
+    command("evaluate", test, "--model", path, "--images", images, "--json")
+    figures = json.loads(capsys.readouterr().out)
+    assert (figures["accuracy"] >= 0.95, len(figures["error_by_class"])) == (True, ways)
+    with pytest.raises(FeedsiftError, match="all six classes"):
+        workshop.export(path, "few", tmp_path)
+
+
+def test_one_command_trains_the_title_model_and_then_cross_validates_the_default(
+    workshop, tmp_path, capsys
+):
+    data = shutil.copytree(workshop.data, tmp_path / "data")
+    for image in (data / "images").glob("validate*"):
+        image.unlink()
+    options = tiny.options(
+        workshop.encoders, "default", image_encoder=workshop.encoders / "siglip", epochs=1
+    )
+    command("train", data, *options, "--fold", 2, "--out", tmp_path / "d.safetensors")
+    assert "fold 4 of 4" in capsys.readouterr().err
+    header = Checkpoint.open(tmp_path / "d.safetensors").header
+    assert (header.held_out_fold, header.title_file.name) == (2, "d-title.safetensors")
+    assert 150 < header.trained_on["images"] < 220
+    (tmp_path / "d-title.safetensors").unlink()
+    with pytest.raises(FeedsiftError, match="needs the d-title"):
+        Checkpoint.open(tmp_path / "d.safetensors").network()
+
+
+def test_an_export_that_differs_from_torch_is_refused(workshop, checkpoint, tmp_path, monkeypatch):
+    infer = Graph.__call__
+
+    def skewed(graph, inputs):
+        outputs = infer(graph, inputs)
+        return outputs | {"logits": outputs["logits"] * 0.9}
+
+    monkeypatch.setattr(Graph, "__call__", skewed)
+    with pytest.raises(FeedsiftError, match="differ from torch's"):
+        workshop.export(checkpoint, "skewed", tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("backend", ["onnxruntime", "tensorrt"])
+def test_gpu_configs_are_valid_and_each_export_is_a_new_version(checkpoint, tmp_path, backend):
+    for _ in range(2):
+        command("export", checkpoint, "--model-repo", tmp_path, "--backend", backend)
+    # Version 1 of `mbert` belongs to the shipped weights.
+    assert Repository(tmp_path).newest("mbert").version == 3
+    for part in ("title", "image"):
+        config = text_format.Parse(
+            (tmp_path / f"mbert_{part}/config.pbtxt").read_text(), ModelConfig()
+        )
+        assert (config.backend, config.instance_group[0].kind) == (
+            "onnxruntime",
+            ModelInstanceGroup.KIND_GPU,
+        )
+        assert config.HasField("dynamic_batching") and config.model_warmup
+
+
+def test_mask_rcnn_gives_regions_in_training_and_in_the_exported_graph(workshop, tmp_path):
+    torch.manual_seed(0)
+    weights = maskrcnn_resnet50_fpn(weights=None, weights_backbone=None).state_dict()
+    torch.save(weights, tmp_path / "rcnn.pth")
+    detector = f"maskrcnn_resnet50_fpn:{tmp_path / 'rcnn.pth'}"
+    path = workshop.train("rcnn", "murel", detector=detector, max_rows=12, epochs=1)
+    boxes = (
+        Checkpoint.open(path)
+        .network()
+        .see(torch.tensor(np.asarray(tiny.picture(0, size=(320, 320))))[None])[0, :, -5:]
+    )
+    assert (boxes >= 0).all() and (boxes <= 1).all() and (boxes[1:, -1] < 1).any()
+    workshop.export(path, "rcnn", tmp_path / "model_repo")
+    assert Repository(tmp_path / "model_repo").newest("rcnn").image_size == 320
+
+
+def test_a_file_that_is_no_checkpoint_is_named(tmp_path):
+    (path := tmp_path / "x.safetensors").write_text("nothing")
+    with pytest.raises(FeedsiftError, match="not a checkpoint"):
+        Checkpoint.open(path)

@@ -1,0 +1,45 @@
+"""Every metric that a worker exposes. The descriptions here are their documentation."""
+
+from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
+
+from feedsift.verdicts import Deleted, Verdict
+
+disable_created_metrics()  # type: ignore[no-untyped-call]
+
+_SECONDS = (0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
+
+LAG = Gauge("feedsift_lag", "Records not yet finished in a partition of this worker", ["partition"])
+IN_FLIGHT = Gauge("feedsift_in_flight", "Records that were read and are not finished")
+STAGE_SECONDS = Histogram(
+    "feedsift_stage_seconds",
+    "A post's time in a stage, queueing included: title, fetch, decode, image or write",
+    ["stage"],
+    buckets=_SECONDS,
+)
+BATCH_SIZE = Histogram(
+    "feedsift_batch_size",
+    "Posts in a request to the model",
+    ["graph"],
+    buckets=(1, 2, 4, 8, 16, 32, 64),
+)
+VERDICTS = Counter("feedsift_verdicts", "Verdicts", ["model", "action"])
+IMAGES = Counter("feedsift_images", "What became of each verdict's image", ["status"])
+DELETIONS = Counter("feedsift_deletions", "Deletions")
+DEAD_LETTERS = Counter("feedsift_dead_letters", "Records sent to the dead-letter topic")
+DEAD_LETTER_FLOOD = Gauge("feedsift_dead_letter_flood", "1 while dead letters are flooding in")
+
+
+class JudgeMetrics:
+    def stage(self, name: str, seconds: float) -> None:
+        STAGE_SECONDS.labels(name).observe(seconds)
+
+    def batch(self, graph: str, size: int) -> None:
+        BATCH_SIZE.labels(graph).observe(size)
+
+
+def count(outcome: Verdict | Deleted) -> None:
+    if isinstance(outcome, Verdict):
+        VERDICTS.labels(outcome.model, outcome.action).inc()
+        IMAGES.labels(outcome.image).inc()
+    else:
+        DELETIONS.inc()

@@ -1,0 +1,54 @@
+"""A record of the posts topic, and how an earlier one is sent through again."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from feedsift.broker import Message
+from feedsift.errors import BadPost
+from feedsift.posts import Deletion, Post, load_json, parse_id, parse_post
+from feedsift.verdicts import Revision
+
+REVISION_HEADER = "feedsift.revision"
+_REVISION = TypeAdapter(Revision)
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    topic: str
+    partition: int
+    offset: int
+    revision: Revision
+    key: bytes | None
+    value: bytes | None
+
+    @classmethod
+    def from_kafka(cls, polled: Any) -> "Record":
+        revision = Revision(polled.timestamp, polled.offset)
+        if header := dict(polled.headers).get(REVISION_HEADER):
+            with suppress(ValidationError):
+                # A header can only make a record older, so it cannot shut out later edits.
+                revision = min(revision, _REVISION.validate_json(header))
+        return cls(
+            polled.topic, polled.partition, polled.offset, revision, polled.key, polled.value
+        )
+
+    @property
+    def size(self) -> int:
+        return len(self.key or b"") + len(self.value or b"")
+
+
+def parse_record(key: bytes | None, value: bytes | None) -> Post | Deletion:
+    if value is not None:
+        return parse_post(load_json(value))
+    try:
+        return Deletion(parse_id(key and key.decode()))
+    except (BadPost, UnicodeDecodeError):
+        raise BadPost("a deletion needs the post's id as its key") from None
+
+
+def again(topic: str, key: bytes | None, value: bytes | None, revision: Revision) -> Message:
+    """Keeps its revision, so that it loses to any edit or deletion that came after it."""
+    return Message(topic, key, value, [(REVISION_HEADER, _REVISION.dump_json(revision))])
