@@ -6,11 +6,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Any, NamedTuple
 
+import orjson
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 from kafka import errors as kafka_errors
 
 from .errors import FeedsiftError, Unavailable
 from .logs import log
+from .posts import Deletion, Post
 from .settings import Settings, without_secrets
 
 _MAX_MESSAGE_BYTES = 16 * 2**20
@@ -26,6 +28,11 @@ class Message(NamedTuple):
 
 class TooLarge(FeedsiftError):
     """The broker will never accept this message."""
+
+
+def post_message(settings: Settings, post: Post | Deletion) -> Message:
+    value = orjson.dumps(post) if isinstance(post, Post) else None
+    return Message(settings.posts_topic, post.id.encode(), value)
 
 
 def connection(settings: Settings) -> dict[str, Any]:
@@ -70,12 +77,14 @@ def _unavailable(settings: Settings, error: Exception) -> Unavailable:
 
 def ensure_topics(settings: Settings, *names: str) -> None:
     """Creates those that are missing. An existing topic is left as it is."""
+    kept = {"cleanup.policy": "delete", "retention.ms": str(settings.ttl_seconds * 1000)}
     configs = {
         # The broker's clock, so that producers whose clocks differ cannot reorder revisions.
-        settings.posts_topic: {"message.timestamp.type": "LogAppendTime"},
+        settings.posts_topic: kept | {"message.timestamp.type": "LogAppendTime"},
         # Not compacted: compaction keeps a key's last record, which need not be its newest.
-        settings.verdicts_topic: {"retention.ms": str(settings.ttl_seconds * 1000)},
-        settings.dead_topic: {"retention.ms": "-1", "max.message.bytes": str(_MAX_MESSAGE_BYTES)},
+        settings.verdicts_topic: kept,
+        settings.dead_topic: kept
+        | {"retention.ms": "-1", "max.message.bytes": str(_MAX_MESSAGE_BYTES)},
     }
     with reaching_kafka(settings), closing(KafkaAdminClient(**connection(settings))) as admin:
         for name in sorted(set(names) - set(admin.list_topics())):

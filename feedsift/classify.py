@@ -12,7 +12,7 @@ from .image_sources import FolderImages, WebImages
 from .inference.engine import open_engine
 from .judge import Judge
 from .posts import Deletion, Post
-from .rows import read_posts
+from .reading import read_posts
 from .settings import Settings
 from .terminal import progress_bars, warn
 from .verdicts import Deleted, Revision, Verdict

@@ -13,7 +13,7 @@ from .errors import FeedsiftError
 # Which extra brings the packages of a command that the base install lacks.
 _EXTRAS = {
     "produce": "producer",
-    **dict.fromkeys(("worker", "rescore", "dead-letters"), "worker"),
+    **dict.fromkeys(("worker", "rescore", "dead-letters", "doctor"), "worker"),
     **dict.fromkeys(("train", "evaluate", "export", "explain", "dataset"), "models"),
 }
 
@@ -59,6 +59,9 @@ def serve(
     http_port: int = 8000,
     grpc_port: int = 8001,
     metrics_port: int = 8002,
+    prepare: Annotated[
+        bool, typer.Option("--prepare", help="Install and export, then exit.")
+    ] = False,
 ) -> None:
     """Run Triton over the model repository. Versions exported later load by themselves."""
     from .settings import load_settings
@@ -66,7 +69,7 @@ def serve(
 
     settings = load_settings(model_repo=model_repo)
     ports = Ports(http_port, grpc_port, metrics_port)
-    serve_repository(settings, model or [settings.model], host, ports)
+    serve_repository(settings, model or [settings.model], host, None if prepare else ports)
 
 
 @app.command()
@@ -81,7 +84,7 @@ def verdict(
     with Client(redis) as client:
         found = list(zip(ids, client.get_many(ids), strict=True))
     if sys.stdout.isatty():
-        from .tables import print_verdicts
+        from .verdict_table import print_verdicts
 
         print_verdicts(found)
     else:
@@ -108,6 +111,15 @@ def classify(
 
     settings = load_settings(model=model, model_repo=model_repo, engine="local")
     raise typer.Exit(1 if asyncio.run(classify(file, images, settings)) else 0)
+
+
+@app.command()
+def doctor() -> None:
+    """Check each service, the topics and the model, and say how to fix what is wrong."""
+    from .doctor import examine
+    from .settings import load_settings
+
+    raise typer.Exit(0 if examine(load_settings()) else 1)
 
 
 for _part in ("producer", "worker", "models"):

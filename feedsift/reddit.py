@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+from .digging import at, list_at
+
 # The smallest rendition whose shorter side has this many pixels is enough for the models.
 ENOUGH_PIXELS = 224
 
@@ -44,10 +46,10 @@ def image_url(fields: dict[str, Any], max_length: int) -> str | None:
     if fields.get("is_self") is True:
         return None
     # A crosspost's gallery is in its parent.
-    for submission in (fields, _at(fields, "crosspost_parent_list", 0)):
-        if _at(submission, "is_self") is True:
+    for submission in (fields, at(fields, "crosspost_parent_list", 0)):
+        if at(submission, "is_self") is True:
             return None
-        url = _gallery(submission) or _preview(submission) or _link(_at(submission, "url"))
+        url = _gallery(submission) or _preview(submission) or direct_link(at(submission, "url"))
         if url and len(url) <= max_length:
             # Without `raw_json=1` Reddit escapes this, which breaks a preview's signature.
             return url.replace("&amp;", "&")
@@ -55,20 +57,20 @@ def image_url(fields: dict[str, Any], max_length: int) -> str | None:
 
 
 def _gallery(submission: object) -> str | None:
-    for item in _list(_at(submission, "gallery_data", "items")):
-        media = _at(submission, "media_metadata", str(_at(item, "media_id")))
-        if url := _rendition([*_list(_at(media, "p")), _at(media, "s")], "u", "x", "y"):
+    for item in list_at(submission, "gallery_data", "items"):
+        media = at(submission, "media_metadata", str(at(item, "media_id")))
+        if url := _rendition([*list_at(media, "p"), at(media, "s")], "u", "x", "y"):
             return url
     return None
 
 
 def _preview(submission: object) -> str | None:
-    image = _at(submission, "preview", "images", 0)
-    renditions = [*_list(_at(image, "resolutions")), _at(image, "source")]
+    image = at(submission, "preview", "images", 0)
+    renditions = [*list_at(image, "resolutions"), at(image, "source")]
     return _rendition(renditions, "url", "width", "height")
 
 
-def _link(url: object) -> str | None:
+def direct_link(url: object) -> str | None:
     if not isinstance(url, str):
         return None
     if match := _IMGUR_PAGE.match(url):
@@ -80,21 +82,8 @@ def _rendition(renditions: list[Any], url: str, width: str, height: str) -> str 
     sized: list[tuple[int, str]] = sorted(
         (min(r[width], r[height]), r[url])
         for r in renditions
-        if [type(_at(r, key)) for key in (url, width, height)] == [str, int, int]
+        if [type(at(r, key)) for key in (url, width, height)] == [str, int, int]
     )
     if not sized:
         return None
     return next((link for side, link in sized if side >= ENOUGH_PIXELS), sized[-1][1])
-
-
-def _at(value: Any, *path: str | int) -> Any:
-    for step in path:
-        try:
-            value = value[step]
-        except (KeyError, IndexError, TypeError):
-            return None
-    return value
-
-
-def _list(value: object) -> list[Any]:
-    return value if isinstance(value, list) else []

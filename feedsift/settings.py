@@ -6,7 +6,7 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from platformdirs import user_cache_path
+from platformdirs import user_cache_path, user_state_path
 from pydantic import (
     BaseModel,
     ConfigDict,
@@ -67,6 +67,7 @@ class Settings(BaseSettings):
     ttl_seconds: int = Field(7 * 86_400, ge=1)
 
     model: str = Field("default", pattern=MODEL_NAME)
+    shadow: str | None = Field(None, pattern=MODEL_NAME)
     engine: Literal["triton", "local"] = "triton"
     precision: Literal["auto", "f32", "bf16"] = "auto"
     cache_dir: Path = Field(default_factory=lambda: user_cache_path("feedsift"))
@@ -92,6 +93,16 @@ class Settings(BaseSettings):
     image_max_bytes: int = Field(16 * 2**20, ge=1)
     image_host_connections: int = Field(64, ge=1)
     image_allowed_hosts: Annotated[list[str], NoDecode] = []
+
+    state_dir: Path = Field(default_factory=lambda: user_state_path("feedsift"))
+    poll_seconds: float = Field(5, gt=0)
+    lemmy_url: str = "https://lemmy.world"
+    bluesky_url: str = "wss://jetstream1.us-east.bsky.network/subscribe"
+    reddit_client_id: str | None = None
+    reddit_client_secret: SecretStr | None = None
+    reddit_user_agent: str = "server:feedsift:0.1"
+    reddit_api_url: str = "https://oauth.reddit.com"
+    reddit_token_url: str = "https://www.reddit.com/api/v1/access_token"
 
     @field_validator("image_allowed_hosts", mode="before")
     @classmethod

@@ -57,6 +57,13 @@ class VerdictStore:
         with self._redis() as client:
             client.ping()
 
+    def describe_servers(self) -> list[dict[str, Any]]:
+        """`INFO` of each server that takes writes."""
+        with self._redis() as client:
+            if isinstance(client, redis.RedisCluster):
+                return [client.get_redis_connection(n).info() for n in client.get_primaries()]
+            return [client.info()]
+
     def close(self) -> None:
         if self._client is not None:
             self._client.close()

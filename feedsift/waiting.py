@@ -4,9 +4,15 @@ import asyncio
 import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_exponential_jitter
+from tenacity import (
+    AsyncRetrying,
+    RetryCallState,
+    Retrying,
+    retry_if_exception_type,
+    wait_exponential_jitter,
+)
 
 from .errors import Unavailable
 from .logs import log
@@ -15,15 +21,14 @@ Result = TypeVar("Result")
 
 
 async def until_available(attempt: Callable[[], Awaitable[Result]]) -> Result:
-    retrying = AsyncRetrying(
-        retry=retry_if_exception_type(Unavailable),
-        wait=wait_exponential_jitter(0.1, max=2, jitter=0.1),
-        before_sleep=_report,
-    )
-    async for trial in retrying:
+    async for trial in AsyncRetrying(**_policy(longest_pause=2)):
         with trial:
             result = await attempt()
     return result
+
+
+def blocking_until_available(attempt: Callable[[], Result], longest_pause: float = 2) -> Result:
+    return Retrying(**_policy(longest_pause))(attempt)
 
 
 async def in_background(call: Callable[..., Result], *arguments: object) -> Result:
@@ -39,6 +44,14 @@ async def in_background(call: Callable[..., Result], *arguments: object) -> Resu
 
     threading.Thread(target=run, daemon=True).start()
     return await asyncio.wrap_future(future)
+
+
+def _policy(longest_pause: float) -> dict[str, Any]:
+    return {
+        "retry": retry_if_exception_type(Unavailable),
+        "wait": wait_exponential_jitter(longest_pause / 20, max=longest_pause, jitter=0.1),
+        "before_sleep": _report,
+    }
 
 
 def _report(state: RetryCallState) -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from feedsift.errors import BadPost, FeedsiftError
 from feedsift.images import find_image
 from feedsift.posts import Deletion, Post, parse_post
-from feedsift.rows import read_rows
+from feedsift.reading import read_rows
 from feedsift.terminal import warn
 
 TRAINING_FILE = "multimodal_train.tsv"

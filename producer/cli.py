@@ -1,4 +1,7 @@
+from typing import Annotated
+
 import typer
+from typer import Argument, Option
 
 from feedsift import options
 
@@ -6,10 +9,39 @@ app = typer.Typer()
 
 
 @app.command()
-def produce(source: options.PostsFile, kafka: options.Kafka = None) -> None:
-    """Send posts to the posts topic. The exit status is 1 if any line was bad."""
+def produce(
+    source: Annotated[str, Argument(help="A file, - for stdin, lemmy, bluesky or reddit.")],
+    community: Annotated[
+        str | None, Option(help="A Lemmy community, or subreddits as pics+news. Default: all.")
+    ] = None,
+    rate: Annotated[float | None, Option(min=1e-6, help="For files: posts per second.")] = None,
+    replay: Annotated[
+        float | None,
+        Option(min=1e-6, help="For files: follow created_utc. 1 is the original pace."),
+    ] = None,
+    kafka: options.Kafka = None,
+) -> None:
+    """Feed the posts topic. For a file, the exit status is 1 if any line was bad."""
+    from pathlib import Path
+
     from feedsift.settings import load_settings
 
-    from .files import send_file
+    settings = load_settings(kafka=kafka)
+    if source in ("lemmy", "bluesky", "reddit"):
+        from importlib import import_module
 
-    raise typer.Exit(1 if send_file(source, load_settings(kafka=kafka)) else 0)
+        from .live import follow
+
+        if rate or replay:
+            raise typer.BadParameter("--rate and --replay are for files")
+        follow(import_module(f"{__package__}.{source}").open_source(settings, community), settings)
+    else:
+        from .files import Pace, send_file
+
+        if source != "-" and not Path(source).exists():
+            raise typer.BadParameter(
+                f"{source} is not a file, nor one of lemmy, bluesky and reddit"
+            )
+        if community:
+            raise typer.BadParameter("--community is for lemmy and reddit")
+        raise typer.Exit(1 if send_file(Path(source), settings, Pace(rate, replay)) else 0)

@@ -4,9 +4,7 @@ import queue
 import threading
 from typing import Self
 
-import orjson
-
-from feedsift.broker import Message, Sender, ensure_topics
+from feedsift.broker import Message, Sender, ensure_topics, post_message
 from feedsift.posts import Deletion, Post
 from feedsift.settings import Settings
 
@@ -40,8 +38,7 @@ class Outbox:
     def put(self, post: Post | Deletion) -> None:
         if self._failure:
             raise self._failure
-        value = orjson.dumps(post) if isinstance(post, Post) else None
-        self._waiting.put(Message(self._settings.posts_topic, post.id.encode(), value))
+        self._waiting.put(post_message(self._settings, post))
 
     def _send_all(self) -> None:
         sender = Sender(self._settings)

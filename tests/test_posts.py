@@ -2,17 +2,21 @@
 
 import codecs
 import csv
+import dataclasses
+import gzip
 import io
+import json
 
 import orjson
 import pytest
+from backports import zstd
 from hypothesis import given
 from hypothesis import strategies as st
 
 from feedsift.errors import BadPost, FeedsiftError
 from feedsift.posts import MAX_RECORD_BYTES, Deletion, Post, parse_post
+from feedsift.reading import read_posts
 from feedsift.reddit import id_from_reference
-from feedsift.rows import read_posts
 from feedsift.worker.records import parse_record
 
 KEYS = "id title clean_title image_url created_utc kind data url preview images resolutions source "
@@ -197,3 +201,47 @@ def test_a_removed_submission_is_a_deletion_but_a_deleted_author_is_not():
 )
 def test_a_reference_gives_its_id(reference):
     assert id_from_reference(reference) == "abc12"
+
+
+def listing(posts, **style):
+    children = [{"kind": "t3", "data": dataclasses.asdict(post)} for post in posts]
+    data = {"after": "t3_x", "dist": 2, "children": children, "before": None}
+    return json.dumps({"kind": "Listing", "data": data}, **style)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        orjson.dumps(POSTS),
+        orjson.dumps(POSTS, option=orjson.OPT_INDENT_2).decode().encode("utf-16"),
+        b"\n".join(orjson.dumps(post, option=orjson.OPT_INDENT_2) for post in POSTS),
+        listing(POSTS),
+        listing(POSTS, indent=4, sort_keys=True),
+        listing(POSTS[:1]) + "\n" + listing(POSTS[1:]),
+        gzip.compress(table().encode()),
+        zstd.compress(b"\n".join(map(orjson.dumps, POSTS))),
+    ],
+    ids=range(8),
+)
+def test_documents_and_compressed_files_give_the_same_posts(tmp_path, content):
+    assert [post for _, post in read(tmp_path, content)] == POSTS
+
+
+def test_a_dump_with_a_two_gigabyte_window_is_read(tmp_path):
+    compressor = zstd.ZstdCompressor(options={zstd.CompressionParameter.window_log: 31})
+    content = compressor.compress(orjson.dumps(POSTS[0])) + compressor.flush()
+    assert read(tmp_path, content) == [(1, POSTS[0])]
+
+
+@pytest.mark.parametrize("compress", [gzip.compress, zstd.compress])
+def test_a_compressed_file_that_was_cut_says_so(tmp_path, compress):
+    with pytest.raises(FeedsiftError, match="cut short"):
+        read(tmp_path, compress(b"\n".join(map(orjson.dumps, POSTS)))[:-9])
+
+
+def test_a_long_array_is_streamed_and_a_bad_item_costs_only_itself(tmp_path):
+    items = [json.dumps({"id": f"p{n}", "title": "word " * 100}) for n in range(6000)]
+    items[4000] = '{"id": "bad", "title": oops}'
+    rows = read(tmp_path, "[\n  " + ",\n  ".join(items) + "\n]")
+    assert [line for line, post in rows if isinstance(post, BadPost)] == [4002]
+    assert [post.id for _, post in rows[4001:]] == [f"p{n}" for n in range(4001, 6000)]

@@ -17,6 +17,9 @@ def worker(
     triton: options.Triton = None,
     model: options.Model = None,
     engine: options.Engine = None,
+    shadow: Annotated[
+        str | None, Option(help="A second model, whose disagreements are logged.")
+    ] = None,
     health_port: Annotated[int | None, Option(help="For /healthz, /readyz and /metrics.")] = None,
     exactly_once: Annotated[
         bool | None, Option("--exactly-once", help="Publish in Kafka transactions.")

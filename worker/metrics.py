@@ -27,6 +27,9 @@ IMAGES = Counter("feedsift_images", "What became of each verdict's image", ["sta
 DELETIONS = Counter("feedsift_deletions", "Deletions")
 DEAD_LETTERS = Counter("feedsift_dead_letters", "Records sent to the dead-letter topic")
 DEAD_LETTER_FLOOD = Gauge("feedsift_dead_letter_flood", "1 while dead letters are flooding in")
+SHADOW = Counter(
+    "feedsift_shadow", "Posts for the shadow model: agree, disagree, skipped or failed", ["result"]
+)
 
 
 class JudgeMetrics:

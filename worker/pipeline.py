@@ -11,6 +11,7 @@ from feedsift.verdicts import Deleted, Revision
 from . import metrics
 from .dead_letters import DeadLetters
 from .records import Record, parse_record
+from .shadow import Shadow
 from .sinks import Outcome, Sinks
 
 
@@ -20,7 +21,10 @@ class Pipeline:
     A message that it returns must be sent in the same transaction as that offset.
     """
 
-    def __init__(self, judge: Judge, sinks: Sinks, dead_letters: DeadLetters) -> None:
+    def __init__(
+        self, judge: Judge, sinks: Sinks, dead_letters: DeadLetters, shadow: Shadow | None
+    ) -> None:
+        self._shadow = shadow
         self._judge = judge
         self._sinks = sinks
         self._dead_letters = dead_letters
@@ -43,6 +47,8 @@ class Pipeline:
                 outcome = Deleted(id=post.id, revision=revision, deleted=True)
             else:
                 outcome = await self._judge.judge(post, revision)
+                if self._shadow:
+                    self._shadow.compare(post, outcome)
             # Redis would refuse an overtaken revision too, unless it has lost its data since.
             if revision < self._newest_written.get(post.id, revision):
                 return None

@@ -22,6 +22,7 @@ from .intake import Intake, Started
 from .offsets import Ledger
 from .pipeline import Pipeline
 from .records import Record
+from .shadow import open_shadow
 from .sinks import Sinks
 
 _LAST_COMMIT_SECONDS = 5
@@ -40,6 +41,7 @@ async def run_worker(settings: Settings) -> None:
             serve_health(health, settings),
             open_engine(settings) as engine,
             ImageFetcher(settings) as fetcher,
+            open_shadow(settings, WebImages(fetcher)) as shadow,
             asyncio.TaskGroup() as tasks,
         ):
             images = WebImages(fetcher)
@@ -50,7 +52,7 @@ async def run_worker(settings: Settings) -> None:
             if told_to_stop.is_set():
                 starting.cancel()
             else:
-                pipeline = Pipeline(judge, sinks, DeadLetters(settings))
+                pipeline = Pipeline(judge, sinks, DeadLetters(settings), shadow)
                 await _consume(settings, pipeline, health, tasks, stopped)
     except* FeedsiftError as errors:
         raise errors.exceptions[0] from None

@@ -128,4 +128,7 @@ class _Replica:
 
     def _silent(self, error: Exception) -> Unavailable:
         reason = str(error) or type(error).__name__
-        return Unavailable(f"Triton at {self._address} is not answering ({reason})")
+        return Unavailable(
+            f"Triton at {self._address} is not answering ({reason}). "
+            "Set FEEDSIFT_TRITON to your server, or start one with `feedsift serve`."
+        )

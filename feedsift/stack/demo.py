@@ -18,11 +18,11 @@ from ..client import Client
 from ..errors import BadPost, FeedsiftError
 from ..images import find_image
 from ..posts import Deletion
-from ..rows import read_posts
+from ..reading import read_posts
 from ..settings import Settings
 from ..store import VerdictStore
-from ..tables import print_verdicts
 from ..terminal import progress_bars, say, warn
+from ..verdict_table import print_verdicts
 from ..verdicts import Verdict
 from .image_host import serve_images
 from .processes import Service, feedsift_command

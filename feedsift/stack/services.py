@@ -14,6 +14,8 @@ from ..terminal import say, stderr, warn
 from .processes import LOOPBACK, Service, accepts, feedsift_command, free_ports, interruptible
 from .triton import Ports, is_ready, start_triton, why_no_triton
 
+_USUAL_PORTS = (9092, 6379, 8000, 8001, 8002)
+
 
 def start_broker(port: int, folder: Path) -> Service:
     program = Path(str(files("noida_db") / "noida-db"))
@@ -64,18 +66,19 @@ class Stack:
 
 
 @contextmanager
-def local_stack(settings: Settings) -> Iterator[Stack]:
+def local_stack(settings: Settings, *, usual_ports: bool = False) -> Iterator[Stack]:
+    """With `usual_ports`, a service takes the port that the settings default to, if it is free."""
     with (
         interruptible(),
         TemporaryDirectory(prefix="feedsift-") as folder,
         ExitStack() as exits,
     ):
         stack = Stack(settings, Path(folder), exits)
-        _start_missing(stack)
+        _start_missing(stack, usual_ports)
         yield stack
 
 
-def _start_missing(stack: Stack) -> None:
+def _start_missing(stack: Stack, usual_ports: bool) -> None:
     given = stack.given
     missing = {"kafka", "redis", "triton"} - given.model_fields_set
     if given.engine == "triton" and "triton" in missing and (reason := why_no_triton()):
@@ -84,7 +87,10 @@ def _start_missing(stack: Stack) -> None:
     uses_triton = stack.settings.engine == "triton"
     if "triton" in missing or not uses_triton:
         Repository(given.repository).require(given.model)
-    kafka_port, redis_port, *triton_ports = free_ports(5)
+    choices = zip(_USUAL_PORTS, free_ports(5), strict=True)
+    kafka_port, redis_port, *triton_ports = (
+        usual if usual_ports and not accepts(usual) else free for usual, free in choices
+    )
     if uses_triton and "triton" in missing:
         ports = Ports(*triton_ports)
         triton = stack.add(

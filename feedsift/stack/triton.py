@@ -95,9 +95,13 @@ def is_ready(port: int) -> bool:
         connection.close()
 
 
-def serve_repository(settings: Settings, models: list[str], host: str, ports: Ports) -> None:
+def serve_repository(settings: Settings, models: list[str], host: str, ports: Ports | None) -> None:
+    """With no ports, only does what the first start would have to."""
     for name in models:
         Repository(settings.repository).require(name)
+    _install(settings.cache_dir)
+    if ports is None:
+        return
     with interruptible(), start_triton(settings, ports, None, host=host) as triton:
         say(f"Starting Triton on http://{host}:{ports.http} and grpc://{host}:{ports.grpc}")
         try:

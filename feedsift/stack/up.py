@@ -5,15 +5,17 @@ from contextlib import suppress
 
 from ..settings import Settings
 from ..terminal import say
+from .processes import LOOPBACK
 from .services import local_stack
 
 
 def keep_running(settings: Settings) -> None:
-    with suppress(KeyboardInterrupt), local_stack(settings) as stack:
-        say("\nCtrl-C stops these, and discards what they hold. In another terminal, first run:\n")
-        for name, value in stack.env.items():
-            print(f"export {name}={value}", flush=True)
-        say("\nand then `feedsift produce FILE` and `feedsift verdict ID`.\n")
+    with suppress(KeyboardInterrupt), local_stack(settings, usual_ports=True) as stack:
+        say("\nCtrl-C stops these, and discards what they hold. In another terminal, try:\n")
+        for name, value in stack.overrides.items():
+            if value.replace(LOOPBACK, "localhost") != getattr(settings, name):
+                print(f"export FEEDSIFT_{name.upper()}={value}", flush=True)
+        say("feedsift produce lemmy\n")
         stack.start_worker(log=None)
         while True:
             stack.check()
