@@ -30,6 +30,7 @@ def train(
         str | None,
         Option(help="For a compact model; `title` is the shipped one. Default: train one."),
     ] = None,
+    start_from: Annotated[str | None, Option(help="Train this checkpoint further; `title` is the shipped one.")] = None,
     member: Annotated[list[str] | None, Option(help="A checkpoint of an ensemble.")] = None,
     vilbert_weights: Annotated[
         Path | None, Option(exists=True, dir_okay=False, help="Start from the 12-in-1 checkpoint.")
@@ -53,6 +54,7 @@ def train(
     epochs: int | None = None,
     batch_size: int | None = None,
     learning_rate: float | None = None,
+    ordinary_ratio: float | None = None,
     image_repeats: int | None = None,
     max_rows: Annotated[int | None, Option(help="Read only this many rows of each file.")] = None,
     seed: int | None = None,

@@ -27,6 +27,7 @@ def plan_jobs(
     ordinary: Path | None,
     compact: bool,
     title_model: str | None,
+    start_from: str | None,
     member: list[str] | None,
     vilbert_weights: Path | None,
     extra: list[Path] | None,
@@ -35,6 +36,11 @@ def plan_jobs(
     **changes: Any,
 ) -> Iterator[Job]:
     """Run each job before asking for the next: a compact model reads its title model's file."""
+    earlier = Checkpoint.open(start_from) if start_from else None
+    if earlier:
+        kept = earlier.header.spec
+        _require(not kept.compact and not kept.members, "--start-from takes a title or full-size model")
+        model, changes["ordinary_seen"] = kept.architecture, earlier.header.trained_on.get("ordinary")
     if vilbert_weights:
         _require(model == "vilbert" and not compact, "--vilbert-weights needs a full-size vilbert")
         # The file replaces all of BERT, so all of BERT must be saved.
@@ -54,9 +60,12 @@ def plan_jobs(
         extra_files=tuple(extra or ()),
         fold=fold,
         resume=resume,
+        start_from=earlier,
         members=members,
         vilbert_weights=vilbert_weights,
     )
+    if earlier:
+        job = replace(job, spec=earlier.header.spec)
     _require(not job.out.is_dir(), f"--out must name a file, and {job.out} is a folder")
     if spec.compact:
         if title_model is None:

@@ -123,7 +123,8 @@ class Trainer:
         random = np.random.default_rng(schedule.seed)
         per_epoch = min(len(ordinary), int(schedule.ordinary_ratio * len(rows)))
         # Each epoch takes the next slice, so that the model sees as many titles as it can.
-        ordinary = np.resize(random.permutation(ordinary), (schedule.epochs, per_epoch))
+        ordinary = np.roll(random.permutation(ordinary), -schedule.ordinary_seen)
+        ordinary = np.resize(ordinary, (schedule.epochs, per_epoch))
         per_step = schedule.accumulate * self.accelerator.num_processes
         for epoch in range(schedule.epochs):
             pictured = np.tile(corpus.with_image(rows), schedule.image_repeats)

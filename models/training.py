@@ -42,6 +42,7 @@ class Job:
     # Posts with images in this fold are not used at all, so that they can measure the result.
     fold: int | None = None
     resume: bool = False
+    start_from: Checkpoint | None = None
     title_model: Checkpoint | None = None
     members: tuple[Checkpoint, ...] = ()
     vilbert_weights: Path | None = None
@@ -93,6 +94,8 @@ class Training:
                 pictured = self._pictured_in(rows, ((job.fold or 0) + 1) % FOLDS)
                 rows = np.setdiff1d(rows, pictured, assume_unique=True)
         counts = {"posts": len(rows), "images": len(corpus.with_image(rows))}
+        per_epoch = min(len(corpus.parts["ordinary"]), int(job.schedule.ordinary_ratio * len(rows)))
+        counts["ordinary"] = job.schedule.ordinary_seen + job.schedule.epochs * per_epoch
         if not job.members:
             say(f"Training on {counts['posts']:,} posts, {counts['images']:,} with images")
             self._fit(rows, state_file)
@@ -218,8 +221,8 @@ class Training:
 
 def _starting_network(job: Job) -> Network:
     network = build_network(job.spec)
-    if job.title_model:
-        network.load_state_dict(job.title_model.weights(), strict=False)
+    if base := job.start_from or job.title_model:
+        network.load_state_dict(base.weights(), strict=False)
     for index, member in enumerate(job.members):
         network.get_submodule(f"members.{index}").load_state_dict(member.weights(), strict=False)
     if job.vilbert_weights:

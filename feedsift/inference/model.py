@@ -12,7 +12,8 @@ from .card import ModelCard, Part
 from .engine import Engine, Tensors
 
 # A post is blamed only after it failed this often, alone, on a model that was shown to work.
-_ATTEMPTS_ALONE = 2
+# Behind a load balancer each attempt may meet another server, so there are several.
+_ATTEMPTS_ALONE = 6
 
 
 class Model:

@@ -1,7 +1,9 @@
 """Runs the graphs on Triton, over HTTP or gRPC."""
 
 import asyncio
+import re
 import ssl
+from contextlib import suppress
 from importlib import import_module
 from itertools import count
 from typing import Any
@@ -19,6 +21,7 @@ from .engine import Tensors
 REQUEST_SECONDS = 120
 
 _OUTPUTS = {"title": ("logits", "context"), "image": ("logits",), "card": ("card",)}
+_NOT_LOADED = re.compile(r"unknown model|not ready|not at ready state|no available versions")
 _NO_ANSWER = ("StatusCode.UNAVAILABLE", "StatusCode.DEADLINE_EXCEEDED", "502", "503", "504")
 
 
@@ -47,8 +50,13 @@ class TritonEngine:
         if not ready:
             raise Unavailable(f"Triton no longer serves {card.label}")
         first = next(self._turns) % len(ready)
-        replica = min(ready[first:] + ready[:first], key=lambda replica: replica.busy)
-        return await replica.infer(card.name, part, str(card.version), inputs, REQUEST_SECONDS)
+        *others, last = sorted(ready[first:] + ready[:first], key=lambda replica: replica.busy)
+        request = (card.name, part, str(card.version), inputs, REQUEST_SECONDS)
+        for replica in others:
+            # An input is at fault only if no replica can take it.
+            with suppress(InferenceFailed):
+                return await replica.infer(*request)
+        return await last.infer(*request)
 
     async def close(self) -> None:
         for replica in self._replicas:
@@ -94,10 +102,7 @@ class _Replica:
             inputs = {"known": np.array([known.encode()], dtype=object)}
             answer = (await self.infer(model, "card", "", inputs, self._patience))["card"][0]
         except InferenceFailed as error:
-            raise Unavailable(
-                f"Triton at {self._address} has no model `{model}` ready. Start it with "
-                f"`feedsift serve --model {model}`. ({error})"
-            ) from error
+            raise self._silent(error) from error
         if answer:
             self._card = ModelCard.model_validate_json(answer)
         assert self._card is not None
@@ -117,6 +122,11 @@ class _Replica:
             async with asyncio.timeout(seconds):
                 result = await self.client.infer(f"{model}_{part}", tensors, version)
         except InferenceServerException as error:
+            if _NOT_LOADED.search(error.message()):
+                raise Unavailable(
+                    f"Triton at {self._address} has no model `{model}` ready. Start it with "
+                    f"`feedsift serve --model {model}`. ({error.message()})"
+                ) from error
             if error.status() not in _NO_ANSWER:
                 raise InferenceFailed(error.message()) from error
             raise self._silent(error) from error

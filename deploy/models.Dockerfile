@@ -1,0 +1,16 @@
+# Exports models, and serves them with Triton on a CPU. It starts with nothing to download.
+# From the repository's root: docker build -f deploy/models.Dockerfile -t feedsift-models .
+FROM python:3.12-slim-bookworm AS build
+COPY . /src
+RUN python -m venv /opt/feedsift && /opt/feedsift/bin/pip install --no-cache-dir "/src[models]"
+
+FROM python:3.12-slim-bookworm
+COPY --from=build /opt/feedsift /opt/feedsift
+RUN useradd --create-home --uid 10001 feedsift && install -d -o feedsift /models
+ENV PATH=/opt/feedsift/bin:$PATH HOME=/home/feedsift
+USER 10001
+ARG MODEL=default
+ENV FEEDSIFT_MODEL=$MODEL
+RUN feedsift serve --prepare
+ENTRYPOINT ["feedsift"]
+CMD ["serve", "--host", "0.0.0.0"]

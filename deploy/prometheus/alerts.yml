@@ -1,0 +1,42 @@
+groups:
+  - name: feedsift
+    rules:
+      - alert: FeedsiftNoWorker
+        expr: absent(feedsift_lag)
+        for: 5m
+        labels: { severity: critical }
+        annotations: { summary: "No worker holds a partition. Run `feedsift doctor`." }
+      - alert: FeedsiftStalled
+        expr: feedsift_in_flight > 0 unless on (instance) rate(feedsift_stage_seconds_count{stage="write"}[5m]) > 0
+        for: 5m
+        labels: { severity: critical }
+        annotations: { summary: "A worker holds posts and finishes none. Its log names the service that it waits for." }
+      - alert: FeedsiftFallingBehind
+        expr: sum(feedsift_lag) > 1000 and sum(feedsift_lag) > 300 * sum(rate(feedsift_verdicts_total[5m]))
+        for: 10m
+        labels: { severity: warning }
+        annotations: { summary: "More than five minutes of posts are waiting. Add workers or Triton capacity." }
+      - alert: FeedsiftDeadLetterFlood
+        expr: max(feedsift_dead_letter_flood) == 1
+        labels: { severity: critical }
+        annotations: { summary: "A worker wrote 100 dead letters in a minute. See `feedsift dead-letters list`." }
+      - alert: FeedsiftImagesUnavailable
+        expr: |
+          sum(rate(feedsift_images_total{status="unavailable"}[15m]))
+            > 0.2 * sum(rate(feedsift_images_total{status!~"none|not_needed"}[15m]))
+        for: 15m
+        labels: { severity: warning }
+        annotations: { summary: "A fifth of the image fetches fail. Run `feedsift rescore` when the host is back." }
+      - record: feedsift:flagged_share:1h
+        expr: |
+          (sum(rate(feedsift_verdicts_total{action="flag"}[1h])) or vector(0))
+            / (sum(rate(feedsift_verdicts_total[1h])) > 0.25)
+      - alert: FeedsiftFlaggedShareDrift
+        expr: |
+          abs(ln(
+            (feedsift:flagged_share:1h + 0.002)
+              / (avg_over_time(feedsift:flagged_share:1h[1d] offset 2h) + 0.002)
+          )) > ln(2)
+        for: 30m
+        labels: { severity: warning }
+        annotations: { summary: "The share of flagged posts has doubled or halved. The traffic or the model has changed." }
