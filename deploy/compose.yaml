@@ -92,6 +92,16 @@ services:
     environment: *settings
     volumes: ["cursors:/state"]
 
+  # It refuses to start without a token; see docs/console.md.
+  console:
+    <<: *worker-image
+    profiles: [console]
+    command: [console, --host, 0.0.0.0]
+    ports: ["127.0.0.1:8080:8080"]
+    environment:
+      <<: *settings
+      FEEDSIFT_CONSOLE_MODERATORS: ${FEEDSIFT_CONSOLE_MODERATORS:-}
+
   prometheus:
     image: prom/prometheus:v2.53.0
     restart: unless-stopped

@@ -13,13 +13,16 @@ os.environ.update(
 )
 
 if TYPE_CHECKING:
-    from .client import Client
+    from .cache.listing import Page
+    from .client import AsyncClient, Client
     from .errors import FeedsiftError, Unavailable
     from .verdicts import Verdict
 
-__all__ = ["Client", "FeedsiftError", "Unavailable", "Verdict"]
+__all__ = ["AsyncClient", "Client", "FeedsiftError", "Page", "Unavailable", "Verdict"]
 _HOMES = {
+    "AsyncClient": "client",
     "Client": "client",
+    "Page": "cache.listing",
     "FeedsiftError": "errors",
     "Unavailable": "errors",
     "Verdict": "verdicts",

@@ -14,6 +14,7 @@ from .errors import FeedsiftError, Unavailable
 from .logs import log
 from .posts import Deletion, Post
 from .settings import Settings, without_secrets
+from .verdicts import Revision
 
 _MAX_MESSAGE_BYTES = 16 * 2**20
 _TOO_LARGE = (kafka_errors.MessageSizeTooLargeError, kafka_errors.RecordListTooLargeError)
@@ -83,12 +84,17 @@ def ensure_topics(settings: Settings, *names: str) -> None:
         settings.posts_topic: kept | {"message.timestamp.type": "LogAppendTime"},
         # Not compacted: compaction keeps a key's last record, which need not be its newest.
         settings.verdicts_topic: kept,
+        settings.reviews_topic: {
+            "cleanup.policy": "compact",
+            "max.compaction.lag.ms": str(86_400_000),
+        },
         settings.dead_topic: kept
         | {"retention.ms": "-1", "max.message.bytes": str(_MAX_MESSAGE_BYTES)},
     }
     with reaching_kafka(settings), closing(KafkaAdminClient(**connection(settings))) as admin:
         for name in sorted(set(names) - set(admin.list_topics())):
-            partitions = 1 if name == settings.dead_topic else settings.partitions
+            is_small = name in (settings.dead_topic, settings.reviews_topic)
+            partitions = 1 if is_small else settings.partitions
             topic = {"num_partitions": partitions, "configs": configs[name]}
             try:
                 admin.create_topics({name: topic}, wait_for_metadata=True)
@@ -114,6 +120,19 @@ def open_consumer(settings: Settings, **options: Any) -> KafkaConsumer:
 
 def partitions_of(consumer: KafkaConsumer, topic: str) -> list[TopicPartition]:
     return [TopicPartition(topic, n) for n in sorted(consumer.partitions_for_topic(topic))]
+
+
+def lag_of(settings: Settings) -> int:
+    """How many posts the group has not committed yet."""
+    with (
+        reaching_kafka(settings),
+        closing(open_consumer(settings, group_id=settings.group)) as group,
+    ):
+        partitions = partitions_of(group, settings.posts_topic)
+        if not partitions:
+            return 0
+        starts, ends = group.beginning_offsets(partitions), group.end_offsets(partitions)
+        return sum(max(0, ends[p] - max(group.committed(p) or 0, starts[p])) for p in partitions)
 
 
 def read_topic(settings: Settings, topic: str, after_group: str | None = None) -> Iterator[Any]:
@@ -149,11 +168,11 @@ def open_producer(settings: Settings, **options: Any) -> KafkaProducer:
     )
 
 
-def send_all(producer: KafkaProducer, messages: Sequence[Message]) -> None:
+def send_all(producer: KafkaProducer, messages: Sequence[Message]) -> list[Revision]:
     futures = [producer.send(m.topic, m.value, m.key, [*m.headers]) for m in messages]
     producer.flush(timeout=producer.config["delivery_timeout_ms"] / 1000)
-    for future in futures:
-        future.get(timeout=1)
+    places = (future.get(timeout=1) for future in futures)
+    return [Revision(place.timestamp, place.offset) for place in places]
 
 
 class Sender:
@@ -163,12 +182,12 @@ class Sender:
         self._settings = settings
         self._producer: KafkaProducer | None = None
 
-    def send(self, messages: Sequence[Message]) -> None:
+    def send(self, messages: Sequence[Message]) -> list[Revision]:
         """Returns when every message is acknowledged. After an error, any may have arrived."""
         try:
             if self._producer is None:
                 self._producer = open_producer(self._settings)
-            send_all(self._producer, messages)
+            return send_all(self._producer, messages)
         except (kafka_errors.KafkaError, OSError) as error:
             # An idempotent producer may refuse all further work after a failure.
             self.close()

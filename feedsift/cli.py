@@ -3,7 +3,7 @@
 import sys
 from importlib import import_module
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -13,6 +13,7 @@ from .errors import FeedsiftError
 # Which extra brings the packages of a command that the base install lacks.
 _EXTRAS = {
     "produce": "producer",
+    **dict.fromkeys(("console", "decisions"), "console"),
     **dict.fromkeys(("worker", "rescore", "dead-letters", "doctor"), "worker"),
     **dict.fromkeys(("train", "evaluate", "export", "explain", "dataset"), "models"),
 }
@@ -42,7 +43,7 @@ def demo(
 
 @app.command()
 def up(model: options.Model = None, engine: options.Engine = None) -> None:
-    """Keep a worker and the services that are not configured running on this machine."""
+    """Keep a worker, the console and the services that are not configured running."""
     from .settings import load_settings
     from .stack.up import keep_running
 
@@ -74,26 +75,49 @@ def serve(
 
 @app.command()
 def verdict(
-    ids: Annotated[list[str], typer.Argument(help="Ids, t3_ names or permalinks.")],
+    ids: Annotated[list[str] | None, typer.Argument(help="Ids, t3_ names or permalinks.")] = None,
+    wait: Annotated[float, typer.Option(min=0, help="Seconds to wait for these verdicts.")] = 0,
+    queue: Annotated[
+        bool, typer.Option("--queue", help="List what awaits review, by risk.")
+    ] = False,
+    follow: Annotated[
+        bool, typer.Option("--follow", help="Print new verdicts as they come.")
+    ] = False,
+    action: Literal["allow", "review", "flag"] | None = None,
+    label: str | None = None,
+    subreddit: str | None = None,
+    since: Annotated[str | None, typer.Option(help="An ISO time, or an age such as 2h.")] = None,
+    until: str | None = None,
+    limit: Annotated[int, typer.Option(min=0, help="0 lists all.")] = 50,
+    style: Annotated[
+        Literal["table", "json", "csv"] | None,
+        typer.Option("--format", help="Default: a table on a terminal, JSON Lines in a pipe."),
+    ] = None,
     redis: options.Redis = None,
 ) -> None:
-    """Show cached verdicts. The exit status is 1 if any post is unknown."""
-    from .client import Client
-    from .terminal import warn
+    """Show cached verdicts: by id, or else the newest. The exit status is 1 if one is unknown."""
+    from functools import partial
 
+    from . import lookup
+    from .client import Client, Filters
+
+    moments = lookup.parse_moment(since), lookup.parse_moment(until)
+    filters = Filters(
+        action=action, label=label, subreddit=subreddit, since=moments[0], until=moments[1]
+    )
+    if sum((bool(ids), queue, follow)) > 1 or (ids and any(filters.values())):
+        raise typer.BadParameter("give ids, or else filters with --queue, --follow or neither")
     with Client(redis) as client:
-        found = list(zip(ids, client.get_many(ids), strict=True))
-    if sys.stdout.isatty():
-        from .verdict_table import print_verdicts
-
-        print_verdicts(found)
-    else:
-        for post_id, known in found:
-            if known:
-                sys.stdout.buffer.write(known.to_json() + b"\n")
-            else:
-                warn(f"{post_id}: unknown (not judged yet, expired or deleted)")
-    raise typer.Exit(0 if all(known for _, known in found) else 1)
+        if ids:
+            found = lookup.by_id(client, ids, wait)
+        elif follow:
+            found = ((new.id, new) for new in client.follow(**filters))
+        else:
+            found = lookup.paged(partial(client.queue if queue else client.list, **filters), limit)
+        all_known = lookup.write(
+            found, style or ("table" if sys.stdout.isatty() else "json"), live=follow
+        )
+    raise typer.Exit(0 if all_known else 1)
 
 
 @app.command()
@@ -122,7 +146,7 @@ def doctor() -> None:
     raise typer.Exit(0 if examine(load_settings()) else 1)
 
 
-for _part in ("producer", "worker", "models"):
+for _part in ("producer", "worker", "console", "models"):
     app.add_typer(import_module(f"feedsift.{_part}.cli").app)
 
 

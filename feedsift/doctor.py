@@ -8,12 +8,12 @@ from typing import Literal
 from kafka import KafkaAdminClient
 from kafka.admin import ConfigResource
 
-from .broker import connection, open_consumer, partitions_of, reaching_kafka
+from .broker import connection, lag_of, reaching_kafka
+from .cache.store import VerdictStore
 from .errors import FeedsiftError
 from .inference.engine import open_engine
 from .inference.model import Model
 from .settings import Settings, without_secrets
-from .store import VerdictStore
 from .terminal import printable
 
 Finding = tuple[Literal["ok", "warn", "FAIL"], str]
@@ -49,18 +49,7 @@ def _kafka(settings: Settings) -> Iterator[Finding]:
             yield from list(_topic(settings, topic, config)) or [
                 ("ok", f"Topic `{topic}` is there")
             ]
-    if settings.posts_topic in existing:
-        with (
-            reaching_kafka(settings),
-            closing(open_consumer(settings, group_id=settings.group)) as group,
-        ):
-            partitions = partitions_of(group, settings.posts_topic)
-            starts, ends = group.beginning_offsets(partitions), group.end_offsets(partitions)
-            lag = sum(ends[p] - max(group.committed(p) or 0, starts[p]) for p in partitions)
-        yield (
-            "ok",
-            f"{lag:,} posts wait in {len(partitions)} partitions for group `{settings.group}`",
-        )
+    yield "ok", f"{lag_of(settings):,} posts wait for the group `{settings.group}`"
 
 
 def _topic(settings: Settings, topic: str, config: dict[str, str]) -> Iterator[Finding]:

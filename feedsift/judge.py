@@ -51,11 +51,12 @@ class Judge:
         self._checking = asyncio.Lock()
         self._decoders = ThreadPoolExecutor(min(4, os.cpu_count() or 1))
 
-    async def judge(self, post: Post, revision: Revision) -> Verdict:
+    async def judge(self, post: Post, revision: Revision, upload: bytes | None = None) -> Verdict:
+        """An `upload` takes the place of the post's own image."""
         while True:
             model, policy = await self.ready()
             try:
-                return await self._judge(post, revision, model, policy)
+                return await self._judge(post, revision, upload, model, policy)
             except Unavailable:
                 if not self._patient:
                     raise
@@ -83,7 +84,9 @@ class Judge:
             for part in card.parts:
                 await self._loaded[0].check(part)
 
-    async def _judge(self, post: Post, revision: Revision, model: Model, policy: Policy) -> Verdict:
+    async def _judge(
+        self, post: Post, revision: Revision, upload: bytes | None, model: Model, policy: Policy
+    ) -> Verdict:
         calibration = model.card.calibration
         # What the model makes of a language that it does not know is noise, so it gets none.
         legible = is_legible(post.title)
@@ -92,13 +95,13 @@ class Judge:
         scaling = calibration.title
         decisive = legible and scaling.scores(outputs["logits"][None]).max() > calibration.decisive
         image: ImageStatus
-        if not self._images.has_image(post):
+        if upload is None and not self._images.has_image(post):
             image = "none"
         elif decisive or model.card.image_size is None:
             image = "not_needed"
         else:
             try:
-                pixels = await self._pixels(post, model.card.image_size)
+                pixels = await self._pixels(post, upload, model.card.image_size)
             except UnusableImage as error:
                 image = error.problem
             else:
@@ -125,7 +128,9 @@ class Judge:
             image=image,
         )
 
-    async def _pixels(self, post: Post, size: int) -> np.ndarray:
-        data = await timed(self._observer, "fetch", self._images.read(post))
+    async def _pixels(self, post: Post, upload: bytes | None, size: int) -> np.ndarray:
+        data = upload
+        if data is None:
+            data = await timed(self._observer, "fetch", self._images.read(post))
         decoding = asyncio.wrap_future(self._decoders.submit(prepare_image, data, size))
         return await timed(self._observer, "decode", decoding)

@@ -30,6 +30,9 @@ from .errors import FeedsiftError
 MODEL_NAME = r"^[a-z0-9][a-z0-9-]{0,63}$"
 Probability = Annotated[float, Field(ge=0, le=1)]
 
+Names = Annotated[list[str], NoDecode]
+Token = Annotated[SecretStr, Field(min_length=16)]
+
 
 class Thresholds(BaseModel):
     """On `risk`. One that is unset keeps the more general value."""
@@ -61,6 +64,7 @@ class Settings(BaseSettings):
     posts_topic: str = "posts"
     verdicts_topic: str = "verdicts"
     dead_topic: str = "posts.dead"
+    reviews_topic: str = "reviews"
     group: str = "feedsift"
     partitions: int = Field(12, ge=1)
     redis_prefix: str = "feedsift"
@@ -92,7 +96,11 @@ class Settings(BaseSettings):
     image_attempts: int = Field(3, ge=1)
     image_max_bytes: int = Field(16 * 2**20, ge=1)
     image_host_connections: int = Field(64, ge=1)
-    image_allowed_hosts: Annotated[list[str], NoDecode] = []
+    image_allowed_hosts: Names = []
+
+    console_readers: dict[str, Token] = {}
+    console_moderators: dict[str, Token] = {}
+    console_hosts: Names = []
 
     state_dir: Path = Field(default_factory=lambda: user_state_path("feedsift"))
     poll_seconds: float = Field(5, gt=0)
@@ -104,7 +112,7 @@ class Settings(BaseSettings):
     reddit_api_url: str = "https://oauth.reddit.com"
     reddit_token_url: str = "https://www.reddit.com/api/v1/access_token"
 
-    @field_validator("image_allowed_hosts", mode="before")
+    @field_validator("image_allowed_hosts", "console_hosts", mode="before")
     @classmethod
     def _split_hosts(cls, value: object) -> object:
         return re.findall(r'[^\s,"\[\]]+', value) if isinstance(value, str) else value

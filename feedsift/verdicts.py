@@ -1,13 +1,20 @@
 """The verdict record: the same JSON in Redis, on the topic and from every interface."""
 
-from datetime import datetime
-from typing import Literal, NamedTuple
+from datetime import UTC, datetime
+from typing import Annotated, Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, TypeAdapter
 
 Action = Literal["allow", "review", "flag"]
 ImageProblem = Literal["gone", "unavailable", "too_large", "unreadable", "blocked"]
 ImageStatus = Literal["used", "not_needed", "none"] | ImageProblem
+ReviewKind = Literal["confirm", "dismiss", "relabel"]
+
+
+def sortable_time(moment: datetime) -> str:
+    """Always the same width, so that times sort as text. A time with no zone is UTC."""
+    in_utc = moment.astimezone(UTC) if moment.tzinfo else moment
+    return f"{in_utc.replace(tzinfo=None).isoformat(timespec='microseconds')}Z"
 
 
 class Revision(NamedTuple):
@@ -38,15 +45,28 @@ class JudgedPost(BaseModel):
     created_utc: float | None = None
 
 
+class Review(BaseModel):
+    """A moderator's decision, and what the model had said."""
+
+    model_config = ConfigDict(frozen=True)
+
+    decision: ReviewKind
+    by: str
+    at: datetime
+    model_action: Action
+    model_label: str
+
+
 class Verdict(_Record):
     model: str
-    decided_at: datetime
+    decided_at: Annotated[datetime, PlainSerializer(sortable_time, when_used="json")]
     post: JudgedPost
     scores: dict[str, float]
     risk: float
     action: Action
     label: str
     image: ImageStatus
+    review: Review | None = None
 
 
 class Deleted(_Record):
@@ -55,8 +75,15 @@ class Deleted(_Record):
     deleted: Literal[True]
 
 
-_OUTCOME: TypeAdapter[Verdict | Deleted] = TypeAdapter(Verdict | Deleted)
+Outcome = Verdict | Deleted
+_OUTCOME: TypeAdapter[Outcome] = TypeAdapter(Annotated[Outcome, Field(union_mode="left_to_right")])
 
 
-def parse_outcome(raw: bytes | str) -> Verdict | Deleted:
+def parse_outcome(raw: bytes) -> Outcome:
     return _OUTCOME.validate_json(raw)
+
+
+def parse_verdict(raw: bytes | None) -> Verdict | None:
+    """None for a miss and for a deletion."""
+    outcome = raw and _OUTCOME.validate_json(raw)
+    return outcome if isinstance(outcome, Verdict) else None

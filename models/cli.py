@@ -10,6 +10,9 @@ app = typer.Typer()
 
 Folder = Annotated[Path, Argument(exists=True, file_okay=False, help="A Fakeddit folder.")]
 Checkpoint = Annotated[str, Argument(help="A checkpoint file, or a shipped model's name.")]
+Extra = Annotated[
+    list[Path] | None, Option(exists=True, dir_okay=False, help="One more file of labelled posts.")
+]
 Fold = Annotated[int | None, Option(min=0, max=4, help="One fifth of the posts with images.")]
 
 
@@ -30,14 +33,14 @@ def train(
         str | None,
         Option(help="For a compact model; `title` is the shipped one. Default: train one."),
     ] = None,
-    start_from: Annotated[str | None, Option(help="Train this checkpoint further; `title` is the shipped one.")] = None,
+    start_from: Annotated[
+        str | None, Option(help="Train this checkpoint further; `title` is the shipped one.")
+    ] = None,
     member: Annotated[list[str] | None, Option(help="A checkpoint of an ensemble.")] = None,
     vilbert_weights: Annotated[
         Path | None, Option(exists=True, dir_okay=False, help="Start from the 12-in-1 checkpoint.")
     ] = None,
-    extra: Annotated[
-        list[Path] | None, Option(exists=True, dir_okay=False, help="One more training file.")
-    ] = None,
+    extra: Extra = None,
     fold: Fold = None,
     resume: Annotated[bool, Option("--resume", help="Go on with an interrupted run.")] = False,
     ways: Annotated[int | None, Option(help="2, 3 or 6 classes.")] = None,
@@ -179,6 +182,7 @@ def explain(
 @app.command()
 def dataset(
     folder: Folder,
+    extra: Extra = None,
     check: Annotated[bool, Option("--check", help="Only report; download nothing.")] = False,
 ) -> None:
     """Check a Fakeddit folder, and download its missing images. Run it again to go on."""
@@ -188,7 +192,7 @@ def dataset(
 
     from .download import check_folder, counted, download_images
 
-    missing = check_folder(folder)
+    missing = check_folder(folder, extra or [])
     if missing and not check:
         outcomes = asyncio.run(download_images(folder, missing, load_settings()))
         print(f"Images: {counted(outcomes)}")

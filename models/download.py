@@ -21,14 +21,14 @@ from . import dataset
 DROPPED_FILE = "dropped_images.txt"
 
 
-def check_folder(folder: Path) -> list[Post]:
+def check_folder(folder: Path, extra: list[Path]) -> list[Post]:
     """Prints what each file holds. Returns the posts whose image may still be had."""
     files = {*dataset.training_files(folder, titles_only=False), *folder.glob("multimodal_*.tsv")}
     record = folder / DROPPED_FILE
     lines = record.read_text("utf-8").splitlines() if record.exists() else []
     dropped = {line.partition(" ")[0] for line in lines}
     missing: dict[str, Post] = {}
-    for path in sorted(files):
+    for path in sorted({*files, *extra}):
         classes, images = Counter[str](), Counter[str]()
         for post, label, image in dataset.read_examples(path, 6, dataset.image_folder(folder)):
             classes[SIX_WAY[label]] += 1

@@ -2,6 +2,7 @@
 
 import warnings
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
@@ -44,7 +45,8 @@ def export(
     network = checkpoint.network()
     merge_adapters(network)
     title, image = TitleGraph(network).eval(), ImageGraph(network).eval()
-    with repository.staging() as staged, stderr.status("Exporting and checking the graphs"):
+    with TemporaryDirectory() as folder, stderr.status("Exporting and checking the graphs"):
+        staged = Path(folder)
         ids = _ids(network, ("one two three four five six seven eight nine",) * 2)
         _write(title, {"ids": ids}, staged / "title", _axes("ids", "context"))
         cases = [{"ids": _ids(network, titles)} for titles in _CHECK_TITLES]

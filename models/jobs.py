@@ -39,8 +39,13 @@ def plan_jobs(
     earlier = Checkpoint.open(start_from) if start_from else None
     if earlier:
         kept = earlier.header.spec
-        _require(not kept.compact and not kept.members, "--start-from takes a title or full-size model")
-        model, changes["ordinary_seen"] = kept.architecture, earlier.header.trained_on.get("ordinary")
+        _require(
+            not kept.compact and not kept.members, "--start-from takes a title or full-size model"
+        )
+        model, changes["ordinary_seen"] = (
+            kept.architecture,
+            earlier.header.trained_on.get("ordinary"),
+        )
     if vilbert_weights:
         _require(model == "vilbert" and not compact, "--vilbert-weights needs a full-size vilbert")
         # The file replaces all of BERT, so all of BERT must be saved.

@@ -8,6 +8,9 @@ from .support.models import Workshop
 from .support.network import ImageHost
 from .support.rig import Rig
 
+# Threads only slow tiny models down. Set before torch is imported.
+os.environ["OMP_NUM_THREADS"] = "1"
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150)
 settings.load_profile("seeded")
 
@@ -20,8 +23,6 @@ def _own_environment(tmp_path_factory):
             patch.delenv(name)
         patch.setenv("FEEDSIFT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("FEEDSIFT_PRECISION", "f32")
-        # Threads only slow tiny models down.
-        patch.setenv("OMP_NUM_THREADS", "1")
         patch.chdir(tmp_path_factory.mktemp("cwd"))
         yield
 

@@ -95,6 +95,12 @@ def test_a_three_node_cluster(make_rig, tmp_path):
         assert all(node.dbsize() for node in nodes)
         assert len(rig.run("verdict", *ids).stdout.splitlines()) == 30
         assert sum(map(len, rig.store.scan())) == 30
+        client = Client(settings=rig.settings)
+        assert {verdict.id for verdict in client.list().verdicts} == set(ids)
+        following = client.follow()
+        rig.send(rig.post("queued", 1))
+        assert next(following).id == "queued"
+        assert "queued" in {verdict.id for verdict in client.queue().verdicts}
 
 
 def test_a_sentinel_failover(make_rig, tmp_path):

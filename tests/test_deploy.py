@@ -22,7 +22,8 @@ from feedsift.worker import metrics
 ROOT = Path(__file__).parents[1]
 DEPLOY = ROOT / "deploy"
 CHART = DEPLOY / "helm" / "feedsift"
-SECURED = "kafka.securityProtocol=SASL_SSL,caSecret=ca,triton.existingClaim=models,settings.FEEDSIFT_FLAG_THRESHOLD=0.5"
+SECURED = "kafka.securityProtocol=SASL_SSL,caSecret=ca,triton.existingClaim=models,"
+SECURED += "settings.FEEDSIFT_FLAG_THRESHOLD=0.5"
 
 
 def tool(name, *arguments, **options):
@@ -43,12 +44,23 @@ def assert_valid(arguments, variables=()):
         if k.startswith("FEEDSIFT_")
     }
     assert ours.keys() <= Settings.model_fields.keys()
-    Settings(**{name: value for name, value in ours.items() if not name.endswith("_file")})
+    Settings(
+        **{name: value for name, value in ours.items() if value and not name.endswith("_file")}
+    )
 
 
 @pytest.mark.parametrize("profile", ["cpu", "gpu"])
 def test_compose_is_valid_and_publishes_only_on_loopback(profile):
-    config = tool("docker-compose", "-f", DEPLOY / "compose.yaml", "--profile", profile, "config")
+    config = tool(
+        "docker-compose",
+        "-f",
+        DEPLOY / "compose.yaml",
+        "--profile",
+        profile,
+        "--profile",
+        "console",
+        "config",
+    )
     services = yaml.safe_load(config)["services"]
     assert f"triton-{profile}" in services
     for service in services.values():

@@ -59,7 +59,7 @@ def test_the_doctor_passes_a_sound_deployment(rig):
     rig.send(rig.post("p"))
     done = rig.run("doctor")
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "1 posts wait in 3 partitions" in done.stdout and "Model tiny-v1" in done.stdout
+    assert "1 posts wait" in done.stdout and "Model tiny-v1" in done.stdout
 
 
 def test_the_doctor_names_each_problem_with_its_fix(rig, tmp_path):

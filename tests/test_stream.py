@@ -36,7 +36,7 @@ def test_both_sinks_hold_the_verdicts_that_classify_gives(rig, triton, redis, tm
             assert verdict[field] == expected[field]
         top = max(verdict["scores"], key=verdict["scores"].get)
         assert top == SIX_WAY[tiny.label_of(n % 3, n // 3 % 2)]
-    ttl = Redis.from_url(redis.url).ttl(f"{rig.settings.redis_prefix}:verdict:p0")
+    ttl = Redis.from_url(redis.url).ttl(rig.store.keys.verdict("p0"))
     assert 6 * 86_400 < ttl <= 7 * 86_400
     if engine != "local":
         (stats,) = json.load(urlopen(f"{triton.url}/v2/models/tiny_title/stats"))["model_stats"]

@@ -6,13 +6,13 @@ from feedsift.broker import Message
 from feedsift.errors import BadPost, InferenceFailed
 from feedsift.judge import Judge
 from feedsift.posts import Deletion, Post
-from feedsift.verdicts import Deleted, Revision
+from feedsift.verdicts import Deleted, Outcome, Revision
 
 from . import metrics
 from .dead_letters import DeadLetters
 from .records import Record, parse_record
 from .shadow import Shadow
-from .sinks import Outcome, Sinks
+from .sinks import Sinks
 
 
 class Pipeline:

@@ -11,12 +11,12 @@ from pydantic import ValidationError
 
 from feedsift.broker import Sender, open_consumer, reaching_kafka, read_topic
 from feedsift.errors import BadPost
+from feedsift.history import read_outcomes
 from feedsift.settings import Settings
 from feedsift.terminal import say, warn
 from feedsift.verdicts import Revision
 
 from .dead_letters import HEADER, Origin
-from .rebuild import read_outcomes
 from .records import again, parse_record
 
 _BATCH = 500
@@ -33,7 +33,7 @@ def replay_letters(settings: Settings) -> None:
     ids = {_id_in(record) for record, _ in _letters(settings, _group(settings))} - {None}
     # Redis would refuse an overtaken letter too, but not if it has lost its data.
     newest: dict[str | None, Revision] = {}
-    for outcome, _, _ in read_outcomes(settings) if ids else ():
+    for outcome in read_outcomes(settings) if ids else ():
         if outcome.id in ids:
             newest[outcome.id] = max(outcome.revision, newest.get(outcome.id, outcome.revision))
     oldest_ms = 1000 * (time.time() - settings.ttl_seconds)

@@ -6,11 +6,11 @@ from contextlib import closing
 import orjson
 
 from feedsift.broker import Sender
+from feedsift.cache.store import VerdictStore
 from feedsift.inference.engine import open_engine
 from feedsift.settings import Settings
-from feedsift.store import VerdictStore
 from feedsift.terminal import say
-from feedsift.verdicts import Verdict, parse_outcome
+from feedsift.verdicts import Verdict, parse_verdict
 
 from .records import again
 
@@ -26,8 +26,8 @@ def rescore(settings: Settings, model: str | None, *, dry_run: bool) -> None:
     with closing(VerdictStore(settings)) as store, closing(Sender(settings)) as sender:
         for page in store.scan():
             batch = []
-            for verdict in map(parse_outcome, page):
-                if isinstance(verdict, Verdict) and (reason := _reason(verdict, model)):
+            for verdict in map(parse_verdict, page):
+                if verdict and (reason := _reason(verdict, model)):
                     reasons[reason] += 1
                     post = orjson.dumps({"id": verdict.id, **verdict.post.model_dump()})
                     key = verdict.id.encode()

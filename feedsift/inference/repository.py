@@ -8,8 +8,6 @@ import hashlib
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
 from string import Template
@@ -73,23 +71,20 @@ class Repository:
             raise FeedsiftError(f"there is no model `{name}` in {self.root}. Models: {known}")
         return card
 
-    @contextmanager
-    def staging(self) -> Iterator[Path]:
-        """A folder for `add`: on the same disk, and hidden from a Triton that is watching."""
-        self.root.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".staging-", dir=self.root) as folder:
-            yield Path(folder)
-
     def add(self, card: ModelCard, staged: Path) -> None:
         """Moves in `staged/<part>/model.onnx`. The card goes last, and makes the version count."""
         (staged / "card").mkdir()
         (staged / "card" / "card.json").write_text(card.model_dump_json(), encoding="utf-8")
-        for part in (*card.parts, "card"):
-            target = self.root / f"{card.name}_{part}" / str(card.version)
-            shutil.rmtree(target, ignore_errors=True)
-            target.parent.mkdir(exist_ok=True)
-            self._add_backend_code(staged / part, part)
-            (staged / part).rename(target)
+        self.root.mkdir(parents=True, exist_ok=True)
+        # A copy from another disk takes time, and Triton must not load half a file.
+        with TemporaryDirectory(prefix=".incoming-", dir=self.root) as incoming:
+            for part in (*card.parts, "card"):
+                self._add_backend_code(Path(shutil.move(staged / part, incoming)), part)
+            for part in (*card.parts, "card"):
+                target = self.root / f"{card.name}_{part}" / str(card.version)
+                shutil.rmtree(target, ignore_errors=True)
+                target.parent.mkdir(exist_ok=True)
+                Path(incoming, part).rename(target)
 
     def configure(self, name: str, backend: str = "python", precision: str = "auto") -> None:
         """Writes the configs, and this release's backend code, for the newest version."""
@@ -111,6 +106,8 @@ class Repository:
             self._add_backend_code(folder / str(card.version), part)
 
     def _add_backend_code(self, version: Path, part: str) -> None:
+        # A file in this folder's place. Triton would take Python's cache for a changed model.
+        _update(version / "__pycache__", "")
         if part == "card":
             _update(version / "model.py", (TEMPLATES / "card_model.py").read_text())
         else:

@@ -14,13 +14,13 @@ from urllib.request import ProxyHandler, build_opener
 import orjson
 
 from ..broker import ensure_topics, open_consumer, partitions_of, reaching_kafka
+from ..cache.store import VerdictStore
 from ..client import Client
 from ..errors import BadPost, FeedsiftError
 from ..images import find_image
 from ..posts import Deletion
 from ..reading import read_posts
 from ..settings import Settings
-from ..store import VerdictStore
 from ..terminal import progress_bars, say, warn
 from ..verdict_table import print_verdicts
 from ..verdicts import Verdict

@@ -78,8 +78,6 @@ def start_triton(
         "PATH": f"{environment / 'bin'}{os.pathsep}{os.environ['PATH']}",
         "LD_LIBRARY_PATH": os.pathsep.join(libraries),
         "PYTHONPATH": "",
-        # A new __pycache__ would look like a changed model, and cause a reload.
-        "PYTHONDONTWRITEBYTECODE": "1",
     }
     return Service("Triton", command, log, env)
 

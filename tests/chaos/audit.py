@@ -1,31 +1,20 @@
 """Checks the topics and Redis against the posts topic. It uses none of feedsift's code."""
 
 import json
+import zlib
 from collections import Counter
 
-from kafka import KafkaConsumer, TopicPartition
 from redis import Redis
 
+from ..support.topics import read_all
+
 FAILURES = ("lost", "brought_back", "older_over_newer", "good_posts_dead")
-
-
-def read_all(kafka, topic):
-    consumer = KafkaConsumer(
-        bootstrap_servers=kafka, auto_offset_reset="earliest", receive_message_max_bytes=2**30
-    )
-    partitions = [TopicPartition(topic, n) for n in consumer.partitions_for_topic(topic)]
-    consumer.assign(partitions)
-    ends = consumer.end_offsets(partitions)
-    while any(consumer.position(partition) < ends[partition] for partition in partitions):
-        for records in consumer.poll(500).values():
-            yield from records
-    consumer.close()
 
 
 def audit(kafka, redis, posts_topic, verdicts_topic, dead_topic, redis_prefix):
     """Counts ids. On the topic, the record that stands last for an id must be the right one."""
     wanted, junk = {}, set()
-    for record in read_all(kafka, posts_topic):
+    for record in read_all(posts_topic, bootstrap_servers=kafka):
         key = record.key.decode()
         if record.value == b"{junk":
             junk.add(key)
@@ -33,11 +22,13 @@ def audit(kafka, redis, posts_topic, verdicts_topic, dead_topic, redis_prefix):
             wanted[key] = record.value and json.loads(record.value)["title"]
 
     last, times = {}, Counter()
-    for record in read_all(kafka, verdicts_topic):
+    for record in read_all(verdicts_topic, bootstrap_servers=kafka):
         last[record.key.decode()] = outcome = json.loads(record.value)
         times[outcome["id"], *outcome["revision"]] += 1
-    dead = {record.key.decode() for record in read_all(kafka, dead_topic)}
-    cached = Redis.from_url(redis).mget(f"{redis_prefix}:verdict:{key}" for key in wanted)
+    dead = {record.key.decode() for record in read_all(dead_topic, bootstrap_servers=kafka)}
+    cached = Redis.from_url(redis).mget(
+        f"{redis_prefix}:1:{{{zlib.crc32(key.encode()) % 16}}}:verdict:{key}" for key in wanted
+    )
 
     counts = Counter(lost=len(junk - dead), good_posts_dead=len(dead - junk))
     for (key, title), text in zip(wanted.items(), cached, strict=True):

@@ -20,6 +20,7 @@ def run_chaos(folder, repository, *, posts, faults, seed, commits_early=False, s
         for number, fault in enumerate(faults):
             before = rig.committed()
             some = records[number * size : (number + 1) * size]
+            sent = number * size + len(some)
             ahead, behind = some[: len(some) * 3 // 4], some[len(some) * 3 // 4 :]
             _send(rig, ahead)
             eventually(lambda n=before: rig.committed() > n, what="the first commit of the slice")
@@ -33,7 +34,11 @@ def run_chaos(folder, repository, *, posts, faults, seed, commits_early=False, s
             seconds = time.monotonic() - ended
             recoveries.setdefault(fault.__name__, []).append(round(seconds, 1))
             say(f"{fault.__name__}: every partition moves again after {seconds:.1f} s")
-            eventually(rig.caught_up, 300, f"catching up after {fault.__name__}")
+            eventually(
+                lambda n=sent: rig.committed() == n,
+                300,
+                f"catching up after {fault.__name__}",
+            )
         for worker in fleet.workers:
             worker.check()
         for worker in fleet.workers:

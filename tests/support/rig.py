@@ -12,12 +12,13 @@ from urllib.request import urlopen
 from prometheus_client.parser import text_string_to_metric_families
 
 from feedsift import broker
+from feedsift.cache.store import VerdictStore
 from feedsift.settings import Settings
-from feedsift.stack.processes import LOOPBACK, Service, feedsift_command
-from feedsift.store import VerdictStore
+from feedsift.stack.processes import LOOPBACK, Service, feedsift_command, free_ports
 
 from . import tiny
-from .servers import CACHE
+from .servers import CACHE, listening
+from .topics import read_all
 
 
 def eventually(condition, seconds=90, what="the condition"):
@@ -39,7 +40,10 @@ def json_lines(text):
 
 
 def as_env(values):
-    return {f"FEEDSIFT_{name.upper()}": str(value) for name, value in values.items()}
+    return {
+        f"FEEDSIFT_{name.upper()}": json.dumps(value) if isinstance(value, dict) else str(value)
+        for name, value in values.items()
+    }
 
 
 class Rig(contextlib.ExitStack):
@@ -51,6 +55,7 @@ class Rig(contextlib.ExitStack):
             "posts_topic": f"{name}-posts",
             "verdicts_topic": f"{name}-verdicts",
             "dead_topic": f"{name}-dead",
+            "reviews_topic": f"{name}-reviews",
             "group": name,
             "redis_prefix": name,
             "partitions": 3,
@@ -79,6 +84,12 @@ class Rig(contextlib.ExitStack):
     def worker(self, *flags, **changes):
         return self.start(feedsift_command("worker", *flags), **changes)
 
+    def console(self, **changes):
+        """Starts one, and gives its address."""
+        (port,) = free_ports(1)
+        listening(self.start(feedsift_command("console", "--port", str(port)), **changes), port)
+        return f"http://{LOOPBACK}:{port}"
+
     def post(self, post_id, animal=0, image="image/0", **fields):
         url = image and self.host.url(image)
         return {
@@ -102,7 +113,8 @@ class Rig(contextlib.ExitStack):
         return eventually(lambda: self.cached(post_id), what=f"a verdict for {post_id}")
 
     def records(self, topic):
-        return list(broker.read_topic(self.settings, getattr(self.settings, f"{topic}_topic")))
+        name = getattr(self.settings, f"{topic}_topic")
+        return list(read_all(name, **broker.connection(self.settings)))
 
     def published(self):
         return [json.loads(record.value) for record in self.records("verdicts")]
@@ -117,10 +129,6 @@ class Rig(contextlib.ExitStack):
     def committed_by_partition(self):
         partitions = broker.partitions_of(self._group, self.settings.posts_topic)
         return {partition: self._group.committed(partition) or 0 for partition in partitions}
-
-    def caught_up(self):
-        committed = self.committed_by_partition()
-        return committed == self._group.end_offsets(list(committed))
 
     @functools.cached_property
     def _group(self):

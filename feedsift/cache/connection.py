@@ -9,8 +9,8 @@ from redis.cluster import ClusterNode
 from redis.connection import parse_url
 from redis.retry import Retry
 
-from .errors import FeedsiftError
-from .settings import Settings, without_secrets
+from ..errors import FeedsiftError
+from ..settings import Settings, without_secrets
 
 # A cluster that cannot be reached raises the second, which is not a RedisError.
 REDIS_ERRORS = (redis.RedisError, redis.exceptions.RedisClusterException)

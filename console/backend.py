@@ -1,0 +1,83 @@
+"""What the routes work with. Only Redis is needed to read; the rest is reached when asked for."""
+
+import asyncio
+import threading
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing, suppress
+from typing import Annotated
+
+from fastapi import Depends, HTTPException, Request
+
+from feedsift.broker import Sender, ensure_topics, lag_of, post_message
+from feedsift.cache.store import VerdictStore
+from feedsift.client import AsyncClient
+from feedsift.errors import Unavailable
+from feedsift.fetching import ImageFetcher
+from feedsift.image_sources import WebImages
+from feedsift.inference.engine import Engine, open_engine
+from feedsift.judge import Judge
+from feedsift.posts import Deletion, Post
+from feedsift.settings import Settings
+from feedsift.verdicts import Revision, Verdict
+from feedsift.waiting import in_background
+
+from .reviews import Reviews
+
+_LAG_EVERY_SECONDS = 3
+
+
+class Backend:
+    def __init__(self, settings: Settings, engine: Engine, fetcher: ImageFetcher) -> None:
+        self.settings = settings
+        self.fetcher = fetcher
+        self.client = AsyncClient(settings=settings)
+        self.store = VerdictStore(settings)
+        self.reviews = Reviews(self.store)
+        self.judge = Judge(engine, WebImages(fetcher), settings, patient=False)
+        self.lag: int | None = None
+        self._sender = Sender(settings)
+        self._sending = threading.Lock()
+        self._has_topic = False
+
+    async def known(self, post_id: str) -> Verdict:
+        if verdict := await self.client.get(post_id):
+            return verdict
+        raise HTTPException(404, "unknown: not judged yet, expired or deleted")
+
+    def submit(self, post: Post | Deletion) -> Revision:
+        with self._sending:
+            if not self._has_topic:
+                ensure_topics(self.settings, self.settings.posts_topic)
+                self._has_topic = True
+            return self._sender.send([post_message(self.settings, post)])[0]
+
+    async def watch_lag(self) -> None:
+        while True:
+            lag = None
+            with suppress(Unavailable):
+                lag = await in_background(lag_of, self.settings)
+            self.lag = lag
+            await asyncio.sleep(_LAG_EVERY_SECONDS)
+
+    def close(self) -> None:
+        for part in (self._sender, self.reviews, self.store):
+            part.close()
+
+
+@asynccontextmanager
+async def open_backend(settings: Settings) -> AsyncIterator[Backend]:
+    async with open_engine(settings) as engine, ImageFetcher(settings) as fetcher:
+        with closing(Backend(settings, engine, fetcher)) as backend:
+            watching = asyncio.create_task(backend.watch_lag())
+            try:
+                yield backend
+            finally:
+                watching.cancel()
+
+
+async def _backend(request: Request) -> Backend:
+    backend: Backend = request.state.backend
+    return backend
+
+
+Services = Annotated[Backend, Depends(_backend)]

@@ -1,0 +1,46 @@
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from feedsift import options
+
+app = typer.Typer()
+
+
+@app.command()
+def console(
+    host: Annotated[str, Option(help="Any address but loopback needs a token.")] = "127.0.0.1",
+    port: int = 8080,
+    kafka: options.Kafka = None,
+    redis: options.Redis = None,
+    triton: options.Triton = None,
+) -> None:
+    """Serve the HTTP API and the review page."""
+    import uvicorn
+
+    from feedsift.settings import load_settings
+    from feedsift.terminal import say
+
+    from .access import require_safe_address
+    from .app import create_app
+
+    settings = load_settings(kafka=kafka, redis=redis, triton=triton)
+    require_safe_address(host, settings)
+    say(f"The review page is at http://{f'[{host}]' if ':' in host else host}:{port}")
+    uvicorn.run(
+        create_app(settings), host=host, port=port, log_level="warning", timeout_graceful_shutdown=2
+    )
+
+
+@app.command()
+def decisions(kafka: options.Kafka = None) -> None:
+    """Print the moderators' decisions as JSON Lines, for `feedsift train --extra`."""
+    import json
+
+    from feedsift.settings import load_settings
+
+    from .reviews import training_rows
+
+    for row in training_rows(load_settings(kafka=kafka)):
+        print(json.dumps(row))

@@ -1,0 +1,111 @@
+"""What the review page needs beyond verdicts."""
+
+import asyncio
+import io
+import time
+
+from fastapi import APIRouter, HTTPException, Response
+from pydantic import Base64Bytes, BaseModel
+
+from feedsift.cache.activity import PERIOD_SECONDS, label_counts
+from feedsift.cache.listing import queue_length
+from feedsift.images import UnusableImage, open_picture
+from feedsift.posts import Post, parse_post
+from feedsift.verdicts import ReviewKind, Revision, Verdict
+
+from .access import Moderator, Reader, User
+from .backend import Services
+from .reasons import Reasons, reasons_for
+
+router = APIRouter()
+_PICTURE_PIXELS = 640
+
+
+class Overview(BaseModel):
+    user: User
+    posts_per_second: float
+    # None while Kafka does not answer.
+    lag: int | None
+    queued: int
+    # For every ten seconds of the last half hour, by its start.
+    labels: dict[int, dict[str, int]]
+
+
+class Choice(BaseModel):
+    decision: ReviewKind
+    label: str | None = None
+    # The revision that the moderator saw. If it has changed since, nothing is decided.
+    revision: Revision | None = None
+
+
+class Trial(BaseModel):
+    title: str
+    image_url: str | None = None
+    image_base64: Base64Bytes | None = None
+
+
+@router.get("/overview")
+def overview(services: Services, user: Reader) -> Overview:
+    labels = label_counts(services.store)
+    recent = [*labels][-2:]
+    seconds = max(time.time() - recent[0], PERIOD_SECONDS)
+    rate = sum(sum(labels[start].values()) for start in recent) / seconds
+    queued = queue_length(services.store)
+    return Overview(
+        user=user, posts_per_second=rate, lag=services.lag, queued=queued, labels=labels
+    )
+
+
+@router.put("/reviews/{post:path}")
+async def review(post: str, choice: Choice, services: Services, user: Moderator) -> Verdict:
+    """Overrules the model, for as long as the post's title and image stay the same."""
+    verdict = await services.known(post)
+    if choice.revision not in (None, verdict.revision):
+        raise HTTPException(409, "the post has changed since you saw it")
+    await asyncio.to_thread(
+        services.reviews.decide, verdict, choice.decision, choice.label, user.name
+    )
+    return await services.known(post)
+
+
+@router.delete("/reviews/{post:path}")
+async def undo(post: str, services: Services, user: Moderator) -> Verdict:
+    """Gives the post back to the model."""
+    await asyncio.to_thread(
+        services.reviews.decide, await services.known(post), "undo", None, user.name
+    )
+    return await services.known(post)
+
+
+@router.get("/reasons/{post:path}")
+async def reasons(post: str, services: Services, _: Reader) -> Reasons:
+    return await reasons_for(await services.known(post), services.judge)
+
+
+@router.get("/images/{post:path}", responses={200: {"content": {"image/jpeg": {}}}})
+async def image(post: str, services: Services, _: Reader) -> Response:
+    """Fetched by the console and encoded anew, so that no host sees a moderator's browser."""
+    url = (await services.known(post)).post.image_url
+    if url is None:
+        raise HTTPException(404, "none")
+    try:
+        jpeg = await asyncio.to_thread(_as_jpeg, await services.fetcher.fetch(url))
+    except UnusableImage as error:
+        raise HTTPException(404, error.problem) from None
+    return Response(jpeg, media_type="image/jpeg")
+
+
+@router.post("/try")
+async def try_out(trial: Trial, services: Services, _: Moderator) -> Verdict:
+    """Judges a title and an image, and stores nothing."""
+    post = parse_post({"id": "trial", "title": trial.title, "image_url": trial.image_url})
+    if not isinstance(post, Post):
+        raise HTTPException(422, "this is the title of a deleted post")
+    return await services.judge.judge(post, Revision(0, 0), trial.image_base64)
+
+
+def _as_jpeg(data: bytes) -> bytes:
+    picture = open_picture(data, _PICTURE_PIXELS)
+    picture.thumbnail((4 * _PICTURE_PIXELS,) * 2)
+    picture.save(file := io.BytesIO(), "JPEG", quality=85)
+    return file.getvalue()

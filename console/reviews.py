@@ -1,0 +1,80 @@
+"""Records moderators' decisions, and exports them for training."""
+
+import threading
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from feedsift.broker import Message, Sender, ensure_topics
+from feedsift.cache.store import VerdictStore
+from feedsift.decisions import Decision, content_of, with_decision
+from feedsift.errors import FeedsiftError
+from feedsift.history import read_decisions
+from feedsift.labels import SIX_WAY
+from feedsift.publishing import Publisher
+from feedsift.settings import Settings
+from feedsift.verdicts import ReviewKind, Verdict, parse_verdict
+
+
+class Reviews:
+    def __init__(self, store: VerdictStore) -> None:
+        self._store = store
+        self._sender = Sender(store.settings)
+        self._publisher = Publisher(store, self._sender)
+        self._one_at_a_time = threading.Lock()
+        self._has_topics = False
+
+    def decide(
+        self, verdict: Verdict, kind: ReviewKind | Literal["undo"], label: str | None, by: str
+    ) -> Verdict | None:
+        """The verdict as it is afterwards. Kafka has the decision before anything shows it."""
+        decision = Decision(
+            id=verdict.id,
+            decision=kind,
+            label=_label(with_decision(verdict, None), kind, label),
+            by=by,
+            at=datetime.now(UTC),
+            content=content_of(verdict.post),
+            post=verdict.post,
+        )
+        settings, key = self._store.settings, verdict.id.encode()
+        with self._one_at_a_time:
+            if not self._has_topics:
+                ensure_topics(settings, settings.reviews_topic, settings.verdicts_topic)
+                self._has_topics = True
+            self._sender.send(
+                [Message(settings.reviews_topic, key, decision.model_dump_json().encode())]
+            )
+            self._store.keep_decisions([decision])
+            # From here on a worker applies it too, so only the verdict that is there now needs it.
+            if current := self._current(verdict.id):
+                self._publisher.publish(self._publisher.cache([current], reviewed=True))
+            else:
+                self._sender.send([Message(settings.reviews_topic, key, None)])
+        return self._current(verdict.id)
+
+    def close(self) -> None:
+        self._sender.close()
+
+    def _current(self, post_id: str) -> Verdict | None:
+        return parse_verdict(self._store.read([post_id])[0])
+
+
+def training_rows(settings: Settings) -> Iterator[dict[str, Any]]:
+    for decision in read_decisions(settings).values():
+        if decision.decision != "undo" and decision.post:
+            labels = {
+                "6_way_label": SIX_WAY.index(decision.label),
+                "2_way_label": int(decision.label == "true"),
+            }
+            yield {"id": decision.id, **decision.post.model_dump(), **labels}
+
+
+def _label(verdict: Verdict, kind: str, label: str | None) -> str:
+    if kind == "dismiss":
+        return "true"
+    if kind != "relabel":
+        return "true" if verdict.action == "allow" else verdict.label
+    if label not in SIX_WAY:
+        raise FeedsiftError(f"to relabel, `label` must be one of {', '.join(SIX_WAY)}")
+    return str(label)

@@ -1,0 +1,99 @@
+"""Reading verdicts, and sending in a post."""
+
+import asyncio
+import time
+from datetime import datetime
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Body, Query, Response
+from fastapi.responses import StreamingResponse
+from pydantic import BaseModel, ConfigDict, Field
+
+from feedsift.cache.listing import MAX_PAGE, Page
+from feedsift.posts import Post, parse_post
+from feedsift.verdicts import Action, Revision, Verdict
+
+from .access import Moderator, Reader
+from .backend import Services
+
+router = APIRouter()
+Wait = Annotated[float, Query(ge=0, le=60, description="Seconds to wait for the verdict")]
+_UNKNOWN: dict[int | str, Any] = {404: {"description": "Unknown, which does not mean clean"}}
+
+
+class Filters(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    action: Action | None = None
+    label: str | None = None
+    subreddit: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+
+
+class PageQuery(Filters):
+    limit: int = Field(50, ge=1, le=MAX_PAGE)
+    after: str | None = Field(None, description="The `next` of the page before")
+
+
+class Accepted(BaseModel):
+    id: str
+    revision: Revision
+    verdict: Verdict | None = None
+
+
+@router.get("/verdicts")
+async def list_verdicts(
+    query: Annotated[PageQuery, Query()], services: Services, _: Reader
+) -> Page:
+    """The newest first."""
+    return await services.client.list(**dict(query))
+
+
+@router.get("/queue")
+async def queue(query: Annotated[PageQuery, Query()], services: Services, _: Reader) -> Page:
+    """What waits for a moderator, the highest risk first."""
+    return await services.client.queue(**dict(query))
+
+
+@router.get("/verdicts/{post:path}", responses=_UNKNOWN)
+async def get_verdict(post: str, services: Services, _: Reader, wait: Wait = 0) -> Verdict:
+    return await services.client.wait(post, wait) or await services.known(post)
+
+
+@router.post("/lookup")
+async def lookup(
+    ids: Annotated[list[str], Body(embed=True, max_length=MAX_PAGE)], services: Services, _: Reader
+) -> list[Verdict | None]:
+    """In the order of `ids`. Null means unknown."""
+    return await services.client.get_many(ids)
+
+
+@router.get("/follow", responses={200: {"content": {"application/x-ndjson": {}}}})
+async def follow(query: Annotated[Filters, Query()], services: Services, _: Reader) -> Response:
+    """New verdicts as JSON Lines, for as long as the connection stays open."""
+    verdicts = await services.client.follow(**dict(query))
+    lines = (verdict.to_json() + b"\n" async for verdict in verdicts)
+    return StreamingResponse(lines, media_type="application/x-ndjson")
+
+
+@router.post("/posts", responses={202: {"model": Accepted, "description": "Not judged yet"}})
+async def submit(
+    fields: Annotated[dict[str, Any], Body(examples=[{"id": "abc", "title": "A title"}])],
+    response: Response,
+    services: Services,
+    _: Moderator,
+    wait: Wait = 0,
+) -> Accepted:
+    """Puts a post on the posts topic. `{"id": …, "deleted": true}` deletes one."""
+    post = parse_post(fields)
+    revision = await asyncio.to_thread(services.submit, post)
+    deadline = time.monotonic() + wait
+    while isinstance(post, Post) and (left := deadline - time.monotonic()) > 0:
+        verdict = await services.client.wait(post.id, left)
+        # The verdict on an earlier version of the post is not the answer.
+        if verdict and verdict.revision >= revision:
+            return Accepted(id=post.id, revision=revision, verdict=verdict)
+        await asyncio.sleep(0.025)
+    response.status_code = 202
+    return Accepted(id=post.id, revision=revision)

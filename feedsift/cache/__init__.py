@@ -1,0 +1,1 @@
+"""Verdicts in Redis, with their indexes and the moderators' decisions."""

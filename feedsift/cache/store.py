@@ -1,0 +1,133 @@
+"""Reads verdicts by id, and writes them by compare-and-set, always with a TTL."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import redis
+
+from ..decisions import Decision, with_decision
+from ..errors import Unavailable
+from ..settings import Settings, without_secrets
+from ..verdicts import Outcome, Verdict, sortable_time
+from .connection import REDIS_ERRORS, connect_redis
+from .keys import Keys
+
+_WRITE = Path(__file__).with_name("write.lua").read_text()
+_PAGE = 1000
+# A decision outlives its verdict, so that it still holds if the post is sent again.
+_DECISION_SECONDS = 365 * 86_400
+
+
+class Written(NamedTuple):
+    # None if Redis holds a newer one.
+    text: bytes | None
+    has_decision: bool
+
+
+class VerdictStore:
+    """Every failure to read or write is `Unavailable`. Safe to share between threads."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.keys = Keys(settings.redis_prefix)
+        self._client: Any = None
+
+    def read(self, ids: Sequence[str]) -> list[bytes | None]:
+        return self._get([self.keys.verdict(post_id) for post_id in ids])
+
+    def write(self, outcomes: Sequence[Outcome], *, restoring: bool = False) -> list[Written]:
+        """Applies the moderator's decision to each outcome, if there is one, and stores it.
+
+        With `restoring`, a verdict gets only the rest of its time to live, and does not replace
+        one of the same revision that was decided later.
+        """
+        results: dict[int, Written] = {}
+        decisions = dict.fromkeys(range(len(outcomes)), b"")
+        now = datetime.now(UTC)
+        ttl = self.settings.ttl_seconds
+        expired = sortable_time(now - timedelta(seconds=ttl))
+        with self.connected() as client:
+            script = client.script_load(_WRITE)
+            while decisions:
+                pipeline, texts = client.pipeline(transaction=False), []
+                for index, decision in decisions.items():
+                    outcome, left = outcomes[index], ttl
+                    if isinstance(outcome, Verdict):
+                        outcome = with_decision(
+                            outcome, Decision.parse(decision) if decision else None
+                        )
+                        left -= restoring * max(0, int((now - outcome.decided_at).total_seconds()))
+                    texts.append(outcome.to_json())
+                    keys = self.keys.verdict(outcome.id), self.keys.decision(outcome.id)
+                    timing = (
+                        max(left, 1),
+                        self.keys.shard(outcome.id),
+                        expired,
+                        ttl,
+                        "later" * restoring,
+                    )
+                    pipeline.execute_command(
+                        "EVALSHA", script, 2, *keys, texts[-1], decision, *timing
+                    )
+                answers = list(zip(decisions.items(), texts, pipeline.execute(), strict=True))
+                decisions = {
+                    i: answer for (i, _), _, answer in answers if isinstance(answer, bytes)
+                }
+                for (index, decision), text, answer in answers:
+                    results[index] = Written(text if answer == 1 else None, bool(decision))
+        return [results[index] for index in range(len(outcomes))]
+
+    def keep_decisions(self, decisions: Sequence[Decision]) -> None:
+        """Without their posts: a deleted post's title must leave Redis with its verdict."""
+        with self.connected() as client:
+            pipeline = client.pipeline(transaction=False)
+            for decision in decisions:
+                text = decision.model_dump_json(exclude={"post"})
+                pipeline.set(self.keys.decision(decision.id), text, ex=_DECISION_SECONDS)
+            pipeline.execute()
+
+    def scan(self) -> Iterator[list[bytes]]:
+        """Pages of every verdict and deletion marker."""
+        with self.connected() as client:
+            keys = client.scan_iter(self.keys.every_verdict, count=_PAGE)
+            while page := list(islice(keys, _PAGE)):
+                yield [text for text in self._get(page) if text]
+
+    def ping(self) -> None:
+        with self.connected() as client:
+            client.ping()
+
+    def describe_servers(self) -> list[dict[str, Any]]:
+        """`INFO` of each server that takes writes."""
+        with self.connected() as client:
+            if isinstance(client, redis.RedisCluster):
+                return [client.get_redis_connection(n).info() for n in client.get_primaries()]
+            return [client.info()]
+
+    def close(self) -> None:
+        if self._client is not None:
+            self._client.close()
+
+    @contextmanager
+    def connected(self) -> Iterator[Any]:
+        try:
+            if self._client is None:
+                self._client = connect_redis(self.settings)
+            yield self._client
+        except REDIS_ERRORS as error:
+            # A failed pipeline quotes its command, and a Sentinel's error its connection options.
+            reason = str(error).rpartition("caused error: ")[2].partition(" : ")[0]
+            raise Unavailable(
+                f"Redis at {without_secrets(self.settings.redis)} cannot be used ({reason}). "
+                "Set FEEDSIFT_REDIS to your server, or start a local one with `feedsift up`."
+            ) from None
+
+    def _get(self, keys: list[Any]) -> list[bytes | None]:
+        with self.connected() as client:
+            # In a cluster, one MGET cannot span slots.
+            get = client.mget_nonatomic if isinstance(client, redis.RedisCluster) else client.mget
+            return list(get(keys)) if keys else []

@@ -1,0 +1,71 @@
+-- Stores a verdict or a deletion marker, unless the key holds a newer one, and indexes it.
+-- KEYS: the verdict, and the moderator's decision on it.
+-- ARGV: the JSON; the decision that it was made with, or ""; seconds to live; the shard's prefix;
+--       the time before which index entries have expired; seconds that an index lives; and "later"
+--       if, between equal revisions, the one decided later wins instead of the newcomer.
+-- Returns 1 if stored, 0 if not, or the decision if it is not the one in ARGV.
+local text, expected, ttl, shard, expired, index_ttl, tie = unpack(ARGV)
+
+local decision = redis.call('GET', KEYS[2]) or ''
+if decision ~= expected then
+  return decision
+end
+
+local function queues_of(subreddit)
+  return subreddit == '' and {'queue'} or {'queue', 'queue:' .. subreddit}
+end
+
+-- Every index is a sorted set that is ordered by its members' text.
+local function entries_of(verdict)
+  local entries = {}
+  if verdict.deleted then
+    return entries
+  end
+  local subreddit = verdict.post.subreddit == cjson.null and '' or verdict.post.subreddit:lower()
+  local by_time = verdict.decided_at .. ' ' .. verdict.id
+  entries['time'] = by_time
+  if verdict.action ~= 'allow' then entries['time:action:' .. verdict.action] = by_time end
+  if verdict.label ~= 'true' then entries['time:label:' .. verdict.label] = by_time end
+  if subreddit ~= '' then entries['time:subreddit:' .. subreddit] = by_time end
+  if verdict.action ~= 'allow' and verdict.review == cjson.null then
+    local by_risk = string.format('%.7f', verdict.risk) .. ' ' .. verdict.id
+    for _, queue in ipairs(queues_of(subreddit)) do entries[queue] = by_risk end
+    entries['queued'] = verdict.decided_at .. ' ' .. by_risk .. ' ' .. subreddit
+  end
+  return entries
+end
+
+local new = cjson.decode(text)
+local readable, held = pcall(cjson.decode, redis.call('GET', KEYS[1]) or '')
+readable = readable and type(held) == 'table' and type(held.revision) == 'table'
+if readable then
+  local lead = held.revision[1] - new.revision[1]
+  if lead == 0 then lead = held.revision[2] - new.revision[2] end
+  if lead > 0 or (lead == 0 and tie == 'later' and (held.decided_at or '') > (new.decided_at or '')) then
+    return 0
+  end
+end
+
+-- First, because a full Redis refuses only a script's first write.
+redis.call('SET', KEYS[1], text, 'EX', ttl)
+if readable then
+  for index, member in pairs(entries_of(held)) do redis.call('ZREM', shard .. index, member) end
+end
+-- The queues are ordered by risk, so `queued` says which of their entries have expired. One that
+-- expired for this very post must go before its new entry comes, since the two may be equal.
+for _, member in ipairs(redis.call('ZRANGEBYLEX', shard .. 'queued', '-', '(' .. expired, 'LIMIT', 0, 20)) do
+  local by_risk, id, subreddit = member:match('^%S+ (%S+ (%S+)) (.*)$')
+  if id == new.id or redis.call('EXISTS', shard .. 'verdict:' .. id) == 0 then
+    for _, queue in ipairs(queues_of(subreddit)) do redis.call('ZREM', shard .. queue, by_risk) end
+  end
+  redis.call('ZREM', shard .. 'queued', member)
+end
+for index, member in pairs(entries_of(new)) do
+  redis.call('ZADD', shard .. index, 0, member)
+  redis.call('EXPIRE', shard .. index, index_ttl)
+  if index:sub(1, 4) == 'time' then
+    redis.call('ZREMRANGEBYLEX', shard .. index, '-', '(' .. expired)
+  end
+end
+
+return 1
