@@ -3,7 +3,7 @@
 import ssl
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import Any, NamedTuple
 
 import orjson
@@ -170,9 +170,20 @@ def open_producer(settings: Settings, **options: Any) -> KafkaProducer:
 
 def send_all(producer: KafkaProducer, messages: Sequence[Message]) -> list[Revision]:
     futures = [producer.send(m.topic, m.value, m.key, [*m.headers]) for m in messages]
-    producer.flush(timeout=producer.config["delivery_timeout_ms"] / 1000)
+    _flush(producer)
     places = (future.get(timeout=1) for future in futures)
     return [Revision(place.timestamp, place.offset) for place in places]
+
+
+def close_producer(producer: KafkaProducer) -> None:
+    with suppress(kafka_errors.KafkaError):
+        # kafka-python will not close while it holds messages, so they must expire first.
+        _flush(producer)
+        producer.close(timeout=0)
+
+
+def _flush(producer: KafkaProducer) -> None:
+    producer.flush(timeout=producer.config["delivery_timeout_ms"] / 1000 + 1)
 
 
 class Sender:
@@ -198,4 +209,4 @@ class Sender:
     def close(self) -> None:
         producer, self._producer = self._producer, None
         if producer is not None:
-            producer.close(timeout=0)
+            close_producer(producer)

@@ -9,7 +9,7 @@ from .spec import Schedule, Spec
 _SIGLIP = "google/siglip2-base-patch16-224"
 _DETR = "facebook/detr-resnet-50"
 _STUDY = {"learning_rate": 5e-5, "epochs": 3}
-_ON_TITLE_MODEL = {"compact": True, "image_encoder": _SIGLIP, "image_dropout": 0, "image_views": 2}
+_ON_TITLE_MODEL = {"compact": True, "image_encoder": _SIGLIP, "image_dropout": 0}
 
 FULL_SIZE: dict[str, dict[str, Any]] = {
     "title": {
@@ -34,8 +34,14 @@ FULL_SIZE: dict[str, dict[str, Any]] = {
     "ensemble": {},
 }
 COMPACT: dict[str, dict[str, Any]] = {
-    "default": {**_ON_TITLE_MODEL, "epochs": 10, "learning_rate": 1e-3},
-    "mbert": {**_ON_TITLE_MODEL, "width": 128, "epochs": 4, "learning_rate": 1e-3},
+    "default": {**_ON_TITLE_MODEL, "image_views": 2},
+    "mbert": {
+        **_ON_TITLE_MODEL,
+        "image_views": 2,
+        "width": 128,
+        "epochs": 4,
+        "learning_rate": 1e-3,
+    },
     "vilbert": {
         **_ON_TITLE_MODEL,
         "detector": _DETR,

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
 
@@ -15,13 +16,15 @@ from feedsift.inference.repository import digest_of
 from feedsift.labels import CLASSES
 from feedsift.terminal import say
 
-from . import dataset
+from . import captions, dataset
 from .calibrate import HeldOut, calibrate_images, calibrate_titles, class_weights
+from .captions import Lessons, learn_from_text_encoder
 from .checkpoint import Checkpoint, Header, round_for_saving, save_checkpoint
 from .corpus import Corpus, Rows
 from .dataset import FOLDS, Example
 from .features import FeatureCache
 from .networks import Network, Single, build_network
+from .probe_fitting import fit_probe
 from .spec import Schedule, Spec
 from .trainer import Trainer, make_accelerator
 from .vilbert_weights import load_vilbert_weights
@@ -55,10 +58,11 @@ class Training:
         torch.manual_seed(job.schedule.seed)
         self.network = _starting_network(job).to(self.accelerator.device)
         self.corpus = corpus = Corpus(dict(self._parts()), self.network.tokenizer)
+        self._title_weights = digest_of(job.title_model.path) if job.title_model else ""
         FeatureCache(job.cache, corpus, self.accelerator).attach(
             self.network,
             job.schedule.image_views,
-            digest_of(job.title_model.path) if job.title_model else "",
+            self._title_weights,
         )
         validation = corpus.parts["validation"]
         self.validation, spare = np.split(validation, [job.schedule.validation_rows or 10**9])
@@ -167,7 +171,22 @@ class Training:
         if self.job.spec.compact and isinstance(network, Single):
             torch.manual_seed(self.job.schedule.seed)
             network.fusion = network.new_fusion().to(self.accelerator.device)
+            if self.job.spec.architecture == "default":
+                fit_probe(network, self.corpus, rows, self.mix, self._lessons)
+                return
         self.trainer.fit(network, rows, self.corpus.parts["ordinary"], state_file)
+
+    @cached_property
+    def _lessons(self) -> Lessons | None:
+        assert isinstance(self.network, Single)
+        examples = dataset.read_examples(
+            self.job.folder / dataset.TRAINING_FILE, self.job.spec.ways
+        )
+        titles = [example.post.title for example in islice(examples, captions.TITLES)]
+        with self.accelerator.main_process_first(), self.accelerator.autocast():
+            return learn_from_text_encoder(
+                self.network, titles, self.job.cache, self._title_weights
+            )
 
     def _cross_validate(self) -> Iterator[tuple[HeldOut, torch.Tensor]]:
         """With few images, none can be spared for calibration, so each is held out in turn."""

@@ -6,7 +6,7 @@ from typing import Protocol
 from kafka import KafkaConsumer, OffsetAndMetadata, TopicPartition
 from kafka.errors import KafkaError
 
-from feedsift.broker import Message, open_producer, send_all
+from feedsift.broker import Message, close_producer, open_producer, send_all
 from feedsift.logs import log
 from feedsift.settings import Settings
 
@@ -67,4 +67,4 @@ class ExactlyOnce:
         return True
 
     def close(self) -> None:
-        self._producer.close(timeout=0)
+        close_producer(self._producer)

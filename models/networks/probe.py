@@ -1,15 +1,42 @@
-from torch import nn
+"""The default model's fusion: three small sources of evidence on one image vector."""
 
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+from ..spec import Spec
 from .blocks import Fusion, mean_token
+from .title_encoder import TitleEncoder
+
+MAX_PROMPTS = 16
 
 
 class Probe(Fusion):
-    def __init__(self, spec, title, image_width):
+    """A linear probe, the likeness to each class's prompts, and the likeness to the title.
+
+    The title is carried into the image's space by one linear layer that imitates SigLIP's text
+    encoder, which therefore need not run when serving. `probe_fitting` sets all the weights.
+    """
+
+    def __init__(self, spec: Spec, title: TitleEncoder, image_width: int) -> None:
         super().__init__()
-        self.l = nn.Linear(image_width, spec.outputs)
+        self.centre = nn.Parameter(torch.zeros(image_width))
+        self.prompts = nn.Linear(image_width, spec.outputs * MAX_PROMPTS)
+        self.as_caption = nn.Linear(title.width, image_width)
+        self.linear = nn.Linear(image_width + spec.outputs + 1, spec.outputs)
+        for parameter in self.parameters():
+            nn.init.zeros_(parameter)
 
-    def forward(self, s, i):
-        return self.l(i[:, 0])
+    def clues(self, states: Tensor, image: Tensor) -> Tensor:
+        picture = normalize(image[:, 0], dim=1) - self.centre
+        classes = self.linear.out_features
+        by_prompts = self.prompts(picture).reshape(-1, classes, MAX_PROMPTS).logsumexp(2)
+        caption = normalize(self.as_caption(mean_token(states)), dim=1, eps=1e-6)
+        return torch.cat([picture, by_prompts, (picture * caption).sum(1, keepdim=True)], 1)
 
-    def summarise(self, states):
+    def forward(self, states: Tensor, image: Tensor | None) -> Tensor:
+        assert image is not None
+        return self.linear(self.clues(states, image))
+
+    def summarise(self, states: Tensor) -> Tensor:
         return mean_token(states)[:, None]

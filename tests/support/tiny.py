@@ -65,8 +65,12 @@ def write_encoders(folder):
         embedding_size=8, hidden_sizes=[8, 8, 16, 16], depths=[1] * 4, layer_type="basic"
     )
     hf.ResNetModel(resnet).save_pretrained(folder / "resnet")
-    siglip = hf.SiglipVisionConfig(num_hidden_layers=1, image_size=32, patch_size=8, **size)
-    hf.SiglipVisionModel(siglip).save_pretrained(folder / "siglip")
+    vision = {"num_hidden_layers": 1, "image_size": 32, "patch_size": 8, **size}
+    text = {"num_hidden_layers": 1, "vocab_size": len(words), **size}
+    hf.SiglipModel(hf.SiglipConfig(vision_config=vision, text_config=text)).save_pretrained(
+        folder / "siglip"
+    )
+    hf.BertTokenizer.from_pretrained(folder / "bert").save_pretrained(folder / "siglip")
     for name in ("resnet", "siglip"):
         hf.ViTImageProcessor().save_pretrained(folder / name)
 
