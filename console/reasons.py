@@ -1,6 +1,7 @@
 """Why a post was queued: the model is asked again, without each word and without the image."""
 
 import asyncio
+import math
 
 from pydantic import BaseModel
 
@@ -13,7 +14,7 @@ _MAX_WORDS = 64
 
 class Word(BaseModel):
     text: str
-    # How much lower the title's risk is without this word.
+    # How much lower the title's risk is without this word, in log-odds.
     weight: float
 
 
@@ -33,10 +34,16 @@ async def reasons_for(verdict: Verdict, titles_only: Judge) -> Reasons:
             for title in [verdict.post.title, *without]
         )
     )
-    weights = [whole.risk - other.risk for other in others] + [0] * (len(words) - len(others))
+    weights = [_log_odds(whole.risk) - _log_odds(other.risk) for other in others] + [0] * (
+        len(words) - len(others)
+    )
     comparable = verdict.image == "used" and whole.model == verdict.model
     return Reasons(
         words=[Word(text=text, weight=weight) for text, weight in zip(words, weights, strict=True)],
         title_risk=whole.risk,
         image_effect=verdict.risk - whole.risk if comparable else None,
     )
+
+
+def _log_odds(risk: float) -> float:
+    return math.log((risk + 1e-6) / (1 - risk + 1e-6))

@@ -11,7 +11,7 @@ from feedsift.verdicts import Deleted
 from .support.rig import eventually
 from .support.verdicts import verdict_of
 
-MARKUP = "<img src=x onerror=alert(1)> <b>my old dog</b>"
+MARKUP = "<img src=x onerror=alert(1)> <b> my old dog </b>"
 expect.set_options(timeout=30_000)
 
 

@@ -44,7 +44,7 @@ function showImage(blob) {
 }
 
 function showReasons({ words, title_risk: titleRisk, image_effect: effect }) {
-  const heaviest = words.filter((word) => word.weight > 0.01).sort((a, b) => b.weight - a.weight).slice(0, 3);
+  const heaviest = words.filter((word) => word.weight > 0.1).sort((a, b) => b.weight - a.weight).slice(0, 3);
   const marked = words.map((word) => (heaviest.includes(word) ? element("mark", "", word.text) : word.text));
   $("#title").replaceChildren(...marked.flatMap((word, index) => (index ? [" ", word] : [word])));
   if (effect !== null) {

@@ -36,7 +36,7 @@ groups:
           abs(ln(
             (feedsift:flagged_share:1h + 0.002)
               / (avg_over_time(feedsift:flagged_share:1h[1d] offset 2h) + 0.002)
-          )) > ln(2)
+          )) > 0.69
         for: 30m
         labels: { severity: warning }
         annotations: { summary: "The share of flagged posts has doubled or halved. The traffic or the model has changed." }
