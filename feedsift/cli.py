@@ -1,5 +1,6 @@
 """The `feedsift` command. Each subcommand imports what it needs only when it runs."""
 
+import io
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -151,6 +152,8 @@ for _part in ("producer", "worker", "console", "models"):
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     try:
         app(prog_name="feedsift")
     except (FeedsiftError, OSError) as error:

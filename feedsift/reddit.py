@@ -49,7 +49,12 @@ def image_url(fields: dict[str, Any], max_length: int) -> str | None:
     for submission in (fields, at(fields, "crosspost_parent_list", 0)):
         if at(submission, "is_self") is True:
             return None
-        url = _gallery(submission) or _preview(submission) or direct_link(at(submission, "url"))
+        url = (
+            _gallery(submission)
+            or _preview(submission)
+            or direct_link(at(submission, "url"))
+            or direct_link(at(submission, "media", "oembed", "thumbnail_url"))
+        )
         if url and len(url) <= max_length:
             # Without `raw_json=1` Reddit escapes this, which breaks a preview's signature.
             return url.replace("&amp;", "&")
@@ -57,8 +62,11 @@ def image_url(fields: dict[str, Any], max_length: int) -> str | None:
 
 
 def _gallery(submission: object) -> str | None:
-    for item in list_at(submission, "gallery_data", "items"):
-        media = at(submission, "media_metadata", str(at(item, "media_id")))
+    pictures = at(submission, "media_metadata")
+    order = [at(item, "media_id") for item in list_at(submission, "gallery_data", "items")]
+    # Some galleries have lost their order, but not their pictures.
+    for media_id in order or (pictures if isinstance(pictures, dict) else ()):
+        media = at(pictures, str(media_id))
         if url := _rendition([*list_at(media, "p"), at(media, "s")], "u", "x", "y"):
             return url
     return None

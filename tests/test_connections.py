@@ -36,17 +36,21 @@ def judge_some(rig, prefix="p"):
     return ids
 
 
-def test_every_connection_can_use_tls_and_no_secret_is_logged(make_rig, triton, tls, tmp_path):
+def test_every_connection_can_use_tls_and_passwords_and_no_secret_is_logged(
+    make_rig, triton, tls, tmp_path
+):
     context, authority = tls
     with (
-        servers.evicting_broker(tmp_path, context) as (kafka, _),
+        servers.evicting_broker(tmp_path, context, ("moderation", SECRET)) as (kafka, _),
         servers.start_redis(tmp_path, "--requirepass", SECRET) as redis,
         Proxy(redis.port, tls=context) as to_redis,
         Proxy(triton.ports.http, tls=context) as to_http,
         Proxy(triton.ports.grpc, tls=context) as to_grpc,
         make_rig(
             kafka=kafka,
-            kafka_security_protocol="SSL",
+            kafka_security_protocol="SASL_SSL",
+            kafka_username="moderation",
+            kafka_password=SECRET,
             kafka_ca_file=authority,
             redis=f"rediss://:{SECRET}@{LOOPBACK}:{to_redis.port}?ssl_ca_certs={authority}",
             triton_ca_file=authority,
@@ -56,8 +60,10 @@ def test_every_connection_can_use_tls_and_no_secret_is_logged(make_rig, triton, 
             with rig.worker(triton=f"{scheme}://{LOOPBACK}:{proxy.port}") as worker:
                 judge_some(rig, scheme)
             assert SECRET not in worker.log.read_text()
-        untrusting = rig.run("produce", "-", input="", kafka_ca_file="", connect_seconds=1)
-        assert (untrusting.returncode, "cannot be used" in untrusting.stderr) == (2, True)
+        for wrong in ({"kafka_ca_file": ""}, {"kafka_password": f"{SECRET}!"}):
+            done = rig.run("produce", "-", input="", connect_seconds=1, **wrong)
+            assert (done.returncode, "cannot be used" in done.stderr) == (2, True)
+            assert SECRET not in done.stderr
 
 
 @pytest.mark.parametrize(

@@ -173,8 +173,10 @@ GALLERY = {
         ({"url": "http://i.imgur.com/Ab12cde.gifv"}, "https://i.imgur.com/Ab12cde.jpg"),
         ({"url": "http://imgur.com/a/Ab12cde"}, None),
         ({"url": "https://x.test/article"}, None),
+        ({"media": {"oembed": {"thumbnail_url": "http://x.test/v.jpg"}}}, "http://x.test/v.jpg"),
         ({"is_self": True, "preview": PREVIEW}, None),
         (GALLERY, "https://x.test/216.jpg?a=1&s=2"),
+        (GALLERY | {"gallery_data": None}, "https://x.test/216.jpg?a=1&s=2"),
         ({"crosspost_parent_list": [GALLERY]}, "https://x.test/216.jpg?a=1&s=2"),
     ],
 )

@@ -12,6 +12,7 @@ from aiohttp import web
 from feedsift.stack.processes import LOOPBACK, free_ports
 
 from . import tiny
+from .sasl import admit
 
 
 def encoded(image, kind="JPEG", **options):
@@ -97,11 +98,11 @@ class ImageHost(Background):
 
 
 class Proxy(Background):
-    """Passes TCP on to a loopback port. It can end TLS, and can cut every connection."""
+    """Passes TCP on to a loopback port. It can end TLS, ask for a Kafka login, and cut the line."""
 
-    def __init__(self, target, port=None, tls=None):
+    def __init__(self, target, port=None, tls=None, login=None):
+        self._login = login
         self.port = port or free_ports(1)[0]
-        self.connections = 0
         self._target, self._tls, self._writers = target, tls, set()
 
     def cut(self):
@@ -119,12 +120,13 @@ class Proxy(Background):
             writer.transport.abort()
 
     async def _join(self, reader, writer):
-        self.connections += 1
         try:
             far_reader, far_writer = await asyncio.open_connection(LOOPBACK, self._target)
         except OSError:
             writer.close()
         else:
+            if self._login and not await admit(reader, writer, far_reader, far_writer, self._login):
+                writer.close()
             await asyncio.gather(self._pass(reader, far_writer), self._pass(far_reader, writer))
 
     async def _pass(self, reader, writer):

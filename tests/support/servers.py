@@ -71,8 +71,8 @@ def everyday_broker(folder):
 
 
 @contextlib.contextmanager
-def evicting_broker(folder, tls=None):
+def evicting_broker(folder, tls=None, login=None):
     """tansu evicts killed members, but shows aborted records. Gives its address and its proxy."""
     inner, outer = free_ports(2)
-    with start_tansu(folder, inner, outer), Proxy(inner, outer, tls) as proxy:
+    with start_tansu(folder, inner, outer), Proxy(inner, outer, tls, login) as proxy:
         yield f"{LOOPBACK}:{outer}", proxy

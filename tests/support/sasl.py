@@ -1,0 +1,38 @@
+"""SASL/PLAIN in front of a broker, since neither local broker can be given users."""
+
+import struct
+
+HANDSHAKE, API_VERSIONS, AUTHENTICATE = 17, 18, 36
+AUTHENTICATION_FAILED = 58
+
+
+async def admit(reader, writer, far_reader, far_writer, login):
+    """Answers the client until it has logged in. Before that it may only ask for versions."""
+    try:
+        while True:
+            request = await _frame(reader)
+            key, version = struct.unpack(">hh", request[:4])
+            if key == API_VERSIONS:
+                _send(far_writer, request)
+                _send(writer, await _frame(far_reader))
+            elif key == HANDSHAKE:
+                _send(writer, request[4:8] + struct.pack(">hih", 0, 1, 5) + b"PLAIN")
+            elif key == AUTHENTICATE:
+                right = request.rstrip(b"\0").endswith("\0".join(["", *login]).encode())
+                error = struct.pack(">h", 0 if right else AUTHENTICATION_FAILED)
+                plain = error + struct.pack(">hi", -1, 0) + bytes(8 * version)
+                flexible = b"\0" + error + b"\0\1" + bytes(8) + b"\0"
+                _send(writer, request[4:8] + (flexible if version >= 2 else plain))
+                return right
+            else:
+                return False
+    except (EOFError, OSError):
+        return False
+
+
+async def _frame(reader):
+    return await reader.readexactly(int.from_bytes(await reader.readexactly(4)))
+
+
+def _send(writer, body):
+    writer.write(len(body).to_bytes(4) + body)
