@@ -12,5 +12,7 @@ USER 10001
 ARG MODEL=default
 ENV FEEDSIFT_MODEL=$MODEL
 RUN feedsift serve --prepare
+# Unset this to export a model whose encoders are not in the image.
+ENV HF_HUB_OFFLINE=1
 ENTRYPOINT ["feedsift"]
 CMD ["serve", "--host", "0.0.0.0"]

@@ -16,7 +16,7 @@ from feedsift.labels import CLASSES
 FAKE_SHARE = 0.05
 _LABELLED_TRUE_SHARE = 0.05
 # Of ordinary posts. They leave a margin under 2% and 10%, since other traffic will differ.
-FALSE_FLAGS = 0.016
+FALSE_FLAGS = 0.017
 FALSE_REVIEWS = 0.085
 NEVER_DECISIVE = 1.0
 _DECISIVE_CHOICES = (0.9, 0.95, 0.98)

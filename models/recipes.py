@@ -39,7 +39,7 @@ COMPACT: dict[str, dict[str, Any]] = {
         **_ON_TITLE_MODEL,
         "image_views": 2,
         "width": 128,
-        "epochs": 4,
+        "epochs": 3,
         "learning_rate": 1e-3,
     },
     "vilbert": {
@@ -48,7 +48,7 @@ COMPACT: dict[str, dict[str, Any]] = {
         "regions": 16,
         "width": 128,
         "depth": 2,
-        "epochs": 4,
+        "epochs": 3,
         "learning_rate": 1e-3,
     },
 }

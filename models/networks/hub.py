@@ -14,11 +14,7 @@ enable_progress_bars()
 
 
 def pretrained(kind: Any, name: str, **options: Any) -> Any:
-    """Once it is downloaded, no connection is made."""
     try:
-        try:
-            return kind.from_pretrained(name, local_files_only=True, **options)
-        except OSError:
-            return kind.from_pretrained(name, **options)
+        return kind.from_pretrained(name, **options)
     except (OSError, ValueError) as error:
         raise FeedsiftError(f"the pretrained model {name} cannot be loaded: {error}") from error
