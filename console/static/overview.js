@@ -3,7 +3,7 @@ import { call } from "./api.js";
 import { $, CLASSES, element, named } from "./elements.js";
 
 const STACKED = [...CLASSES.slice(1), "unsure", "true"];
-const FEWEST_PERIODS = 30;
+const FEWEST_PERIODS = 12;
 
 $("#legend").append(...STACKED.map((label) => element("span", "", element("i", label), named(label))));
 

@@ -75,9 +75,14 @@ def project(inputs: int, outputs: int) -> nn.Module:
     return nn.Identity() if inputs == outputs else nn.Linear(inputs, outputs)
 
 
-def classifier(inputs: int, spec: Spec) -> nn.Module:
-    """Starts at zero, so a compact model starts as its title model."""
-    linear = nn.Linear(inputs, spec.outputs)
-    for parameter in linear.parameters():
+def zero(module: nn.Module) -> None:
+    for parameter in module.parameters():
         nn.init.zeros_(parameter)
+
+
+def classifier(inputs: int, spec: Spec) -> nn.Module:
+    linear = nn.Linear(inputs, spec.outputs)
+    if spec.compact:
+        # So that it starts as its title model.
+        zero(linear)
     return nn.Sequential(nn.Dropout(spec.dropout), linear)

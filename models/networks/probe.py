@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from ..spec import Spec
-from .blocks import Fusion, mean_token
+from .blocks import Fusion, mean_token, zero
 from .title_encoder import TitleEncoder
 
 MAX_PROMPTS = 16
@@ -24,8 +24,7 @@ class Probe(Fusion):
         self.prompts = nn.Linear(image_width, spec.outputs * MAX_PROMPTS)
         self.as_caption = nn.Linear(title.width, image_width)
         self.linear = nn.Linear(image_width + spec.outputs + 1, spec.outputs)
-        for parameter in self.parameters():
-            nn.init.zeros_(parameter)
+        zero(self)
 
     def clues(self, states: Tensor, image: Tensor) -> Tensor:
         picture = normalize(image[:, 0], dim=1) - self.centre

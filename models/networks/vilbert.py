@@ -18,6 +18,7 @@ from .blocks import (
     or_blank,
     project,
     token_mask,
+    zero,
 )
 from .title_encoder import TitleEncoder
 
@@ -116,6 +117,12 @@ class Vilbert(Fusion):
         self.t_pooler = nn.ModuleDict({"dense": nn.Linear(text_width, width)})
         self.v_pooler = nn.ModuleDict({"dense": nn.Linear(width, width)})
         self.classifier = classifier(width, spec)
+        if not spec.compact:
+            # New layers would otherwise bury what BERT knows, and the product would start near 0.
+            for connection in self.c_layer:
+                zero(connection.get_submodule("biOutput.dense2"))
+                zero(connection.get_submodule("t_output.dense"))
+            nn.init.ones_(self.v_pooler.get_parameter("dense.bias"))
 
     def forward(self, states: Tensor, image: Tensor | None) -> Tensor:
         bias = attention_bias(token_mask(states))
