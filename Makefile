@@ -1,5 +1,5 @@
 # Triton's Python backend needs 3.11 or 3.12.
-PYTHON ?= $(firstword $(foreach name,python3.12 python3.11 python3,$(shell $(name) -c "print('$(name)')" 2>/dev/null)))
+PYTHON ?= $(firstword $(foreach name,python3.11 python3.12 python3,$(shell $(name) -c "print('$(name)')" 2>/dev/null)))
 BIN := .venv/bin
 
 .PHONY: demo test lint chaos weights accuracy

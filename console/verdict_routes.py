@@ -5,12 +5,12 @@ import time
 from datetime import datetime
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Body, Query, Response
+from fastapi import APIRouter, Body, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field
 
 from feedsift.cache.listing import MAX_PAGE, Page
-from feedsift.posts import Post, parse_post
+from feedsift.posts import Post, load_json, parse_post
 from feedsift.verdicts import Action, Revision, Verdict
 
 from .access import Moderator, Reader
@@ -80,13 +80,15 @@ async def follow(query: Annotated[Filters, Query()], services: Services, _: Read
 @router.post("/posts", responses={202: {"model": Accepted, "description": "Not judged yet"}})
 async def submit(
     fields: Annotated[dict[str, Any], Body(examples=[{"id": "abc", "title": "A title"}])],
+    request: Request,
     response: Response,
     services: Services,
     _: Moderator,
     wait: Wait = 0,
 ) -> Accepted:
     """Puts a post on the posts topic. `{"id": …, "deleted": true}` deletes one."""
-    post = parse_post(fields)
+    # `fields` only describes the body. It is read under the same rules as any record.
+    post = parse_post(load_json(await request.body()))
     revision = await asyncio.to_thread(services.submit, post)
     deadline = time.monotonic() + wait
     while isinstance(post, Post) and (left := deadline - time.monotonic()) > 0:

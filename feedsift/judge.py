@@ -64,7 +64,9 @@ class Judge:
                 await asyncio.sleep(0.2)
 
     async def ready(self) -> tuple[Model, Policy]:
-        """One caller asks the engine, while the others wait for its answer."""
+        """One caller asks the engine. The others wait for its answer only after a failure."""
+        if self._loaded and self._checking.locked() and self._checked_at > -np.inf:
+            return self._loaded
         async with self._checking:
             if time.monotonic() - self._checked_at > _LOOK_FOR_NEW_VERSION_SECONDS:
                 await (until_available(self._load) if self._patient else self._load())
@@ -78,7 +80,7 @@ class Judge:
         if self._loaded is None or changed:
             model = Model(self._engine, card, self._settings.batch_size, self._observer)
             self._loaded = model, Policy(self._settings, card.calibration)
-        if self._patient and (changed or self._checked_at < 0):
+        if self._patient and (changed or self._checked_at == -np.inf):
             # Otherwise every post would fetch its image again and again while a graph is down.
             self._checked_at = -np.inf
             for part in card.parts:

@@ -1,7 +1,5 @@
 """A network as the two graphs that serve it, and an engine that runs them in torch."""
 
-import asyncio
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from typing import Any
 
@@ -9,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from feedsift.inference.card import ModelCard, Part
-from feedsift.inference.engine import Tensors
+from feedsift.inference.engine import InProcessEngine, Tensors
 from feedsift.inference.repository import digest_of
 
 from .checkpoint import Checkpoint
@@ -51,27 +49,17 @@ def card_of(checkpoint: Checkpoint, network: Network, name: str, version: int) -
     )
 
 
-class TorchEngine:
+class TorchEngine(InProcessEngine):
     """Judges with a checkpoint that need not be exported, on a GPU if there is one."""
 
     def __init__(self, checkpoint: Checkpoint, precision: str) -> None:
         network = checkpoint.network()
-        self._card = card_of(checkpoint, network, checkpoint.header.spec.architecture, 0)
+        super().__init__(card_of(checkpoint, network, checkpoint.header.spec.architecture, 0))
         accelerator = make_accelerator()
         self._device = accelerator.device
         self._precision: Any = nullcontext if precision == "f32" else accelerator.autocast
         network.to(self._device)
         self._graphs = {"title": TitleGraph(network), "image": ImageGraph(network)}
-        self._thread = ThreadPoolExecutor(1)
-
-    async def card(self) -> ModelCard:
-        return self._card
-
-    async def run(self, card: ModelCard, part: Part, inputs: Tensors) -> Tensors:
-        return await asyncio.wrap_future(self._thread.submit(self._run, part, inputs))
-
-    async def close(self) -> None:
-        self._thread.shutdown(cancel_futures=True)
 
     def _run(self, part: Part, inputs: Tensors) -> Tensors:
         device = self._device

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from feedsift.errors import FeedsiftError
 from feedsift.settings import describe_invalid, load_settings
+from feedsift.terminal import warn
 
 from .checkpoint import Checkpoint
 from .recipes import recipe
@@ -87,6 +88,8 @@ def plan_jobs(
         ordinary is not None or not job.spec.ordinary,
         "this builds on a model that knows ordinary posts, and needs --ordinary to calibrate",
     )
+    if ordinary is None:
+        warn("Without --ordinary, this model will call many everyday posts fake.")
     yield job
 
 

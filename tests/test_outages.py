@@ -106,6 +106,18 @@ def test_a_frozen_worker_that_lost_its_partition_brings_no_deleted_post_back(
         rig.close()
 
 
+def test_a_consumer_that_fails_in_an_unforeseen_way_is_replaced(rig):
+    fail_once = (
+        "import kafka, struct; C = kafka.KafkaConsumer; poll = C.poll\n"
+        "def broken(*_, **__): C.poll = poll; raise struct.error('empty assignment')\n"
+        "C.poll = broken; from feedsift.cli import main; main()"
+    )
+    rig.send(*(rig.post(f"p{n}") for n in range(10)))
+    worker = rig.start([sys.executable, "-c", fail_once, "worker"])
+    assert_all_judged(rig, 10)
+    assert "empty assignment" in worker.log.read_text()
+
+
 def test_a_consumer_that_hangs_ends_the_worker(rig):
     hang = (
         "import kafka, time; kafka.KafkaConsumer.poll = lambda *a, **k: time.sleep(600);"

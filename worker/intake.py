@@ -8,7 +8,7 @@ from contextlib import closing
 from kafka import KafkaConsumer, OffsetAndMetadata, TopicPartition
 
 from feedsift.broker import ensure_topics, open_consumer, reaching_kafka
-from feedsift.errors import Unavailable
+from feedsift.errors import FeedsiftError, Unavailable
 from feedsift.logs import log
 from feedsift.settings import Settings
 
@@ -67,9 +67,14 @@ class Intake:
                 ):
                     self._consume(consumer, committer)
             except Unavailable as error:
-                self._health.in_group = False
                 log.warning("waiting for a service", reason=str(error))
-                self.draining.wait(1)
+            except FeedsiftError:
+                raise
+            except Exception as error:
+                # kafka-python lets errors of any type out, for example on an empty assignment.
+                log.error("the consumer failed; joining again", reason=repr(error))
+            self._health.in_group = False
+            self.draining.wait(1)
 
     def _open_consumer(self) -> KafkaConsumer:
         session_ms = int(self._settings.session_seconds * 1000)

@@ -1,6 +1,9 @@
 """The contract between a judge and whatever runs the graphs."""
 
+import asyncio
+from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from typing import Any, Protocol
 
@@ -26,6 +29,26 @@ class Engine(Protocol):
         """Raises `Unavailable` if nothing answered, and `InferenceFailed` if an error did."""
 
     async def close(self) -> None: ...
+
+
+class InProcessEngine(ABC):
+    """One version of a model, run one batch at a time: each already uses every core."""
+
+    def __init__(self, card: ModelCard) -> None:
+        self._card = card
+        self._thread = ThreadPoolExecutor(1)
+
+    async def card(self) -> ModelCard:
+        return self._card
+
+    async def run(self, card: ModelCard, part: Part, inputs: Tensors) -> Tensors:
+        return await asyncio.wrap_future(self._thread.submit(self._run, part, inputs))
+
+    async def close(self) -> None:
+        self._thread.shutdown(cancel_futures=True)
+
+    @abstractmethod
+    def _run(self, part: Part, inputs: Tensors) -> Tensors: ...
 
 
 @asynccontextmanager

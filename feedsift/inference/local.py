@@ -1,33 +1,19 @@
 """Runs the graphs in this process, for `classify` and for platforms with no Triton."""
 
-import asyncio
-from concurrent.futures import ThreadPoolExecutor
-
 from ..errors import InferenceFailed
 from ..settings import Settings
-from .card import ModelCard, Part
-from .engine import Tensors
+from .card import Part
+from .engine import InProcessEngine, Tensors
 from .graph import Graph
 from .repository import Repository
 
 
-class LocalEngine:
+class LocalEngine(InProcessEngine):
     def __init__(self, settings: Settings) -> None:
         self._precision = settings.precision
         self._repository = Repository(settings.repository)
-        self._card = self._repository.require(settings.model)
         self._graphs: dict[Part, Graph] = {}
-        # One graph at a time: each already uses every core.
-        self._thread = ThreadPoolExecutor(1)
-
-    async def card(self) -> ModelCard:
-        return self._card
-
-    async def run(self, card: ModelCard, part: Part, inputs: Tensors) -> Tensors:
-        return await asyncio.wrap_future(self._thread.submit(self._run, part, inputs))
-
-    async def close(self) -> None:
-        self._thread.shutdown(cancel_futures=True)
+        super().__init__(self._repository.require(settings.model))
 
     def _run(self, part: Part, inputs: Tensors) -> Tensors:
         try:

@@ -33,6 +33,7 @@ def run_starts(rig, count):
     return {
         "starts": len(seconds),
         "stalled": logs.count("no assignment"),
+        "consumers_replaced": logs.count("the consumer failed"),
         "median_seconds_to_first_verdict": round(float(np.median(seconds)), 1),
         "slowest_seconds": round(max(seconds), 1),
     }
