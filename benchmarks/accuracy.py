@@ -181,7 +181,7 @@ def _never_skip(repository: Repository, model: str) -> None:
 
 
 def main(
-    fakeddit: Path, ordinary: Path, model: str = "default", part: str = "all", sample: int = 150
+    fakeddit: Path, ordinary: Path, model: str = "default", part: str = "all", sample: int = 100
 ):
     """`part` is titles, images or all. `sample` posts of each fold are altered."""
     everyday = [e.post for e in read_examples(ordinary / "test.tsv", 6, ordinary=True)]

@@ -59,6 +59,7 @@ class Settings(BaseSettings):
     kafka_ca_file: FilePath | None = None
     kafka_cert_file: FilePath | None = None
     kafka_key_file: FilePath | None = None
+    kafka_idle_seconds: float = Field(0, ge=0, le=1)
     triton_ca_file: FilePath | None = None
 
     posts_topic: str = "posts"

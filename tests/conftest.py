@@ -76,6 +76,8 @@ def make_rig(tmp_path, host, kafka, redis, triton, repository, request):
             "triton": triton.url,
             "model_repo": repository,
         }
+        if "kafka" not in values and not servers.OWN_KAFKA:
+            shared["kafka_idle_seconds"] = 0.05
         rig = Rig(tmp_path, host, **shared | values)
         request.addfinalizer(rig.close)
         return rig

@@ -21,6 +21,7 @@ from .offsets import Ledger
 from .records import Record
 
 _POLL_MS = 250
+_BRIEF_POLL_MS = 20
 # kafka-python can lose an assignment that arrives between two polls, so a join gets long ones.
 _JOINING_POLL_MS = 2000
 _MAX_POLL_RECORDS = 128
@@ -99,7 +100,7 @@ class Intake:
             self._health.in_group = since is None and not self.draining.is_set()
             if since and time.monotonic() - since > 3 * self._settings.session_seconds:
                 raise Unavailable("Kafka gave this worker no assignment; joining again")
-            self._poll(consumer, joining=since is not None)
+            self._poll(consumer, membership)
             if time.monotonic() - committed_at > committer.every_seconds:
                 self._commit(consumer, committer, membership)
                 committed_at = time.monotonic()
@@ -108,7 +109,8 @@ class Intake:
     def _done(self) -> bool:
         return self.stopping.is_set() or (self.draining.is_set() and not self._in_flight.count)
 
-    def _poll(self, consumer: KafkaConsumer, *, joining: bool) -> None:
+    def _poll(self, consumer: KafkaConsumer, membership: Membership) -> None:
+        joining, idle_seconds = bool(membership.joining_since), self._settings.kafka_idle_seconds
         room = self._in_flight.wait_for_room(0 if joining else _POLL_MS / 1000)
         if self.draining.is_set():
             room = 0
@@ -116,11 +118,19 @@ class Intake:
             consumer.resume(*consumer.paused())
         else:
             consumer.pause(*consumer.assignment())
-        timeout_ms = _JOINING_POLL_MS if joining else _POLL_MS if room else 20
+        timeout_ms = (
+            _JOINING_POLL_MS
+            if joining
+            else _POLL_MS
+            if room and not idle_seconds
+            else _BRIEF_POLL_MS
+        )
         # A partition that this very poll is assigned is not paused yet, and may give one record.
         polled = consumer.poll(timeout_ms, max_records=min(max(room, 1), _MAX_POLL_RECORDS))
         if polled:
             self._deliver([self._in_flight.start(r) for some in polled.values() for r in some])
+        elif not membership.joining_since:
+            time.sleep(idle_seconds)
 
     def _commit(
         self, consumer: KafkaConsumer, committer: Committer, membership: Membership

@@ -105,7 +105,8 @@ def _work_through(stack: Stack, image_host: str, expected: int) -> float:
         bar, heard_at = bars.add_task("Verdicts", total=expected), started
         while any((group.committed(p) or starts[p]) < ends[p] for p in partitions):
             stack.check()
-            if arrived := sum(map(len, verdicts.poll(300).values())):
+            time.sleep(0.25)
+            if arrived := sum(map(len, verdicts.poll(20, 10_000).values())):
                 bars.advance(bar, arrived)
                 heard_at = time.monotonic()
             elif time.monotonic() - heard_at > settings.connect_seconds:

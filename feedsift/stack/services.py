@@ -42,6 +42,7 @@ class Stack:
     folder: Path
     exits: ExitStack
     overrides: dict[str, str] = field(default_factory=dict)
+    worker_env: dict[str, str] = field(default_factory=dict)
     services: list[Service] = field(default_factory=list)
 
     @property
@@ -58,7 +59,8 @@ class Stack:
         return service
 
     def start_worker(self, log: Path | None, **env: str) -> Service:
-        return self.add(Service("The worker", feedsift_command("worker"), log, self.env | env, 3))
+        env = self.env | self.worker_env | env
+        return self.add(Service("The worker", feedsift_command("worker"), log, env, 3))
 
     def check(self) -> None:
         for service in self.services:
@@ -102,6 +104,8 @@ def _start_missing(stack: Stack, usual_ports: bool) -> None:
     if "kafka" in missing:
         stack.add(start_broker(kafka_port, stack.folder)).wait_until(lambda: accepts(kafka_port))
         stack.overrides["kafka"] = f"{LOOPBACK}:{kafka_port}"
+        # This broker never holds a fetch open, so an idle worker would use up a core.
+        stack.worker_env["FEEDSIFT_KAFKA_IDLE_SECONDS"] = "0.1"
     if "redis" in missing:
         stack.add(start_redis(redis_port, stack.folder)).wait_until(lambda: accepts(redis_port))
         stack.overrides["redis"] = f"redis://{LOOPBACK}:{redis_port}"
