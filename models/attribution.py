@@ -1,7 +1,9 @@
 """What a network attended to, and which words and image regions its answer rested on."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 import torch
@@ -16,14 +18,17 @@ from .networks import Single
 from .networks.blocks import LOCATION, Tap
 from .networks.image_encoder import cell_shares
 
+_CELLS = 7
+
 
 @dataclass(frozen=True)
 class Explanation:
     name: str
     scores: dict[str, float]
     words: list[str]
-    # Gradient times activation, towards the top class.
+    # Gradient times embedding, towards the top class.
     word_weights: np.ndarray
+    # How much the top class loses when a part of the image is covered.
     cell_weights: np.ndarray
     # [words, regions], for architectures in which words attend to the image.
     attention: np.ndarray | None
@@ -40,8 +45,9 @@ def explain(checkpoint: Checkpoint, title: str, image: bytes) -> Explanation:
     words = network.tokenizer.pieces(title)
     ids = torch.from_numpy(network.tokenizer(title))[None, : len(words)].long()
     pixels = torch.tensor(prepare_image(image, encoder.size))[None]
-    grid = encoder.grid(pixels).requires_grad_()
-    features = encoder.features(grid, encoder.detector(pixels) if encoder.detector else None)
+    found = encoder.detector(pixels) if encoder.detector else None
+    grid = encoder.grid(pixels)
+    features = encoder.features(grid, found)
     # At the embeddings, because later states have mixed the words with each other.
     embedded: list[Tensor] = []
     network.title_encoder.embeddings.register_forward_hook(
@@ -54,9 +60,18 @@ def explain(checkpoint: Checkpoint, title: str, image: bytes) -> Explanation:
 
     ways = network.spec.ways
     scores = checkpoint.header.calibration.image.scores(logits.detach().numpy())[0]
-    margin = logits[0, int(scores.argmax())] - logits[0, :ways].mean()
-    by_word, by_cell = torch.autograd.grad(margin, [embedded[0], grid])
-    cell_weights = (by_cell * grid)[0].sum(-1).relu().detach()
+    top = int(scores.argmax())
+
+    def margin(logits: Tensor) -> Tensor:
+        return logits[0, top] - logits[0, :ways].mean()
+
+    (by_word,) = torch.autograd.grad(margin(logits), embedded[0])
+    attention = torch.stack(maps).mean(0)[0].detach().numpy() if maps else None
+    with torch.no_grad():
+        states = network.read(ids)
+        cell_weights = _by_covering(
+            pixels, lambda seen: margin(network.decide(states, encoder(seen, found)))
+        )
     boxes = None
     if encoder.layout == "regions":
         boxes = features[:, :, -LOCATION:-1].detach()
@@ -71,10 +86,26 @@ def explain(checkpoint: Checkpoint, title: str, image: bytes) -> Explanation:
         words=words,
         word_weights=(by_word * embedded[0])[0].sum(-1).detach().numpy(),
         cell_weights=cell_weights.numpy(),
-        attention=torch.stack(maps).mean(0)[0].detach().numpy() if maps else None,
+        attention=attention,
         region_cells=region_cells.numpy(),
         boxes=None if boxes is None else boxes[0].numpy(),
     )
+
+
+def _by_covering(pixels: Tensor, margin_of: Callable[[Tensor], Tensor]) -> Tensor:
+    """Gradients would point at the empty patches in which a ViT keeps its summary."""
+    whole, losses, covers = (
+        margin_of(pixels),
+        torch.zeros(_CELLS, _CELLS),
+        torch.zeros(_CELLS, _CELLS),
+    )
+    edges = [pixels.shape[1] * cell // _CELLS for cell in range(_CELLS + 1)]
+    for top, left in product(range(_CELLS - 1), repeat=2):
+        covered = pixels.clone()
+        covered[:, edges[top] : edges[top + 2], edges[left] : edges[left + 2]] = 128
+        losses[top : top + 2, left : left + 2] += whole - margin_of(covered)
+        covers[top : top + 2, left : left + 2] += 1
+    return (losses / covers).relu().flatten()
 
 
 def _record(tap: Tap, maps: list[Tensor]) -> None:

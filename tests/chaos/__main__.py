@@ -44,6 +44,8 @@ def plain_rig(evicting):
         redis = enter(servers.start_redis(folder)).url
         triton = enter(servers.start_triton(repository, folder)).url
         values = {"kafka": servers.OWN_KAFKA or kafka, "redis": redis, "triton": triton}
+        if not evicting and not servers.OWN_KAFKA:
+            values["kafka_idle_seconds"] = 0.05
         yield enter(Rig(folder, enter(ImageHost()), partitions=4, connect_seconds=10, **values))
 
 

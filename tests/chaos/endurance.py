@@ -26,8 +26,8 @@ def run_starts(rig, count):
         eventually(lambda: metric(port, "feedsift_verdicts_total"), what="the newcomer's verdict")
         seconds.append(time.monotonic() - started)
         rig.wait_for_commits(sent)
-        worker.stop(signal.SIGTERM)
-        assert worker.process.returncode == 0
+        worker.process.send_signal(signal.SIGTERM)
+        assert worker.process.wait(60) == 0, worker.log.read_text()
     logs = "".join(path.read_text() for path in rig.folder.glob("*.log"))
     resident.check()
     return {
