@@ -156,3 +156,9 @@ def test_what_version_1_stored_still_opens_whole():
     parsers["dead letter"] = Origin.model_validate_json
     for kind, stored in json.loads(Path(__file__).with_name("formats-v1.json").read_text()).items():
         assert json.loads(parsers[kind](json.dumps(stored).encode()).model_dump_json()) == stored
+
+
+def test_a_page_is_whole_when_one_shard_holds_all_of_it(store, client):
+    ids = [i for i in map(str, range(1000)) if store.keys.shard(i) == store.keys.shards[0]]
+    store.write([verdict_of(post_id, age=age) for age, post_id in enumerate(ids)])
+    assert [verdict.id for verdict in client.list(limit=40).verdicts] == ids[:40]

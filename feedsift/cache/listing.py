@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from ..errors import FeedsiftError
 from ..labels import SIX_WAY
 from ..verdicts import Action, Verdict, parse_verdict, sortable_time
-from .keys import subreddit_key
+from .keys import SHARDS, subreddit_key
 from .store import VerdictStore
 
 MAX_PAGE = 1000
@@ -106,12 +106,17 @@ def _page(store: VerdictStore, index: str, wanted: Filter, limit: int, high: str
 
 
 def _members(store: VerdictStore, index: str, high: str, low: str, count: int) -> list[str]:
-    with store.connected() as client:
-        pipeline = client.pipeline(transaction=False)
-        for shard in store.keys.shards:
-            pipeline.zrevrangebylex(shard + index, high, low, 0, count)
-        merged = heapq.merge(*pipeline.execute(), reverse=True)
-    return [member.decode() for member in islice(merged, count)]
+    """The first `count` of all shards together. Twice a shard's fair share is mostly enough."""
+    for share in (min(count, 2 * count // SHARDS + 6), count):
+        with store.connected() as client:
+            pipeline = client.pipeline(transaction=False)
+            for shard in store.keys.shards:
+                pipeline.zrevrangebylex(shard + index, high, low, 0, share)
+            lists = pipeline.execute()
+        first = list(islice(heapq.merge(*lists, reverse=True), count))
+        if not any(len(members) == share and members[-1] >= first[-1] for members in lists):
+            break
+    return [member.decode() for member in first]
 
 
 def _is_current(order: str, verdict: Verdict) -> bool:
