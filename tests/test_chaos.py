@@ -1,12 +1,15 @@
 """The short form of `make chaos`."""
 
 import shutil
+import signal
 
 import pytest
+from redis import Redis
 
 from .chaos.audit import FAILURES
 from .chaos.fleet import FAULTS, Fleet
 from .chaos.run import run_chaos
+from .support.rig import wait_for_log
 
 
 @pytest.fixture
@@ -23,8 +26,14 @@ def test_no_fault_loses_or_reverts_a_post(own_repository, tmp_path):
 
 
 def test_the_audit_finds_lost_posts_when_commits_are_early(own_repository, tmp_path):
-    faults = [Fleet.kill_worker] * 2
-    result = run_chaos(
-        tmp_path, own_repository, posts=6000, faults=faults, seed=1, commits_early=True
-    )
-    assert result["lost"] > 0
+    with Fleet(tmp_path, own_repository, seed=1, commits_early=True) as fleet:
+        for worker in fleet.workers:
+            wait_for_log(worker, '"assigned"')
+        # No post can finish while Redis is full, so any commit is too early.
+        (redis := Redis.from_url(fleet.redis.url)).config_set("maxmemory", 1)
+        fleet.rig.send(*(fleet.rig.post(f"p{n}") for n in range(100)))
+        fleet.rig.wait_for_commits(100)
+        for worker in fleet.workers:
+            worker.stop(signal.SIGKILL)
+        redis.config_set("maxmemory", 0)
+        assert fleet.audit()["lost"] == 100

@@ -37,7 +37,7 @@ def test_evaluate_reports_mistakes_as_text_and_gives_thresholds_that_hold(
 ):
     labelled = tmp_path / "labelled.tsv"
     rows = (workshop.data / "multimodal_test_public.tsv").read_text()
-    labelled.write_text(rows + "wrong\t<script>my old cat</script>\t0\t0\t5\n")
+    labelled.write_text(rows + "wrong\t<script> my old cat </script>\t0\t0\t5\n")
     report = tmp_path / "report.html"
     arguments = [
         labelled,
@@ -60,7 +60,7 @@ def test_evaluate_reports_mistakes_as_text_and_gives_thresholds_that_hold(
     assert figures["accuracy"] == pytest.approx(60 / 61)
     assert figures["error_by_class"]["misleading"] == pytest.approx(1 / 11)
     page = report.read_text()
-    assert "&lt;script&gt;my old cat" in page and "<script>" not in page
+    assert "&lt;script&gt; my old cat" in page and "<script>" not in page
 
     monkeypatch.setenv("FEEDSIFT_FLAG_THRESHOLD", str(figures["flag_threshold"]["threshold"]))
     command("evaluate", *arguments)

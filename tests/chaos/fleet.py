@@ -14,6 +14,7 @@ from feedsift.stack.triton import is_ready
 from ..support import servers
 from ..support.network import ImageHost
 from ..support.rig import Rig, eventually
+from .audit import audit
 
 # A worker that calls a record finished as soon as it has read it.
 COMMITS_EARLY = (
@@ -51,6 +52,10 @@ class Fleet(contextlib.ExitStack):
         self.workers = []
         for _ in range(3):
             self.add_worker()
+
+    def audit(self):
+        names = {"kafka", "redis", "posts_topic", "verdicts_topic", "dead_topic", "redis_prefix"}
+        return audit(**self.rig.settings.model_dump(include=names))
 
     def add_worker(self):
         self.workers.append(self.rig.start(self._command))

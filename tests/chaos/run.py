@@ -3,7 +3,6 @@
 import time
 
 from ..support.rig import eventually
-from .audit import audit
 from .fleet import Fleet
 from .traffic import make_records
 
@@ -12,7 +11,7 @@ _MESSAGES_AT_ONCE = 50
 
 def run_chaos(folder, repository, *, posts, faults, seed, commits_early=False, say=print):
     with Fleet(folder, repository, seed, commits_early=commits_early) as fleet:
-        rig, settings = fleet.rig, fleet.rig.settings
+        rig = fleet.rig
         records = make_records(posts, seed, fleet.host, fleet.stalling_host)
         faults = fleet.chance.sample(faults, len(faults))
         size = -(-len(records) // len(faults))
@@ -43,9 +42,7 @@ def run_chaos(folder, repository, *, posts, faults, seed, commits_early=False, s
             worker.check()
         for worker in fleet.workers:
             worker.stop()
-        names = {"kafka", "redis", "posts_topic", "verdicts_topic", "dead_topic", "redis_prefix"}
-        found = audit(**settings.model_dump(include=names))
-        return found | {"records": len(records), "seconds_to_recover": recoveries}
+        return fleet.audit() | {"records": len(records), "seconds_to_recover": recoveries}
 
 
 def _send(rig, records):
