@@ -6,11 +6,13 @@ import signal
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
 from feedsift.images import prepare_image
-from feedsift.inference.repository import TEMPLATES
+from feedsift.inference.graph import Graph
+from feedsift.inference.repository import TEMPLATES, Repository
 from feedsift.models.checkpoint import Checkpoint
 from feedsift.stack.processes import feedsift_command
 from feedsift.stack.samples import SAMPLES
@@ -106,3 +108,17 @@ def test_the_compact_models_use_the_image(name):
 def test_the_weights_keep_to_their_size():
     sizes = {path.stem: path.stat().st_size for path in (TEMPLATES / "weights").iterdir()}
     assert sizes["title"] + sizes["default"] <= 25e6 and sum(sizes.values()) <= 35e6
+
+
+def test_a_verdict_with_an_image_does_not_depend_on_its_batch():
+    repository = Repository(CACHE / "model_repo")
+    graph = Graph(repository.graph_file(repository.require("default"), "image"))
+    pixels = np.stack([prepare_image(path.read_bytes(), 224) for path in SAMPLES.glob("*.jpg")])
+    inputs = {
+        "pixels": pixels,
+        "context": np.random.default_rng(0).normal(size=(len(pixels), 1, 768)).astype("f"),
+    }
+    together = graph(inputs)["logits"]
+    for size in (1, 3):
+        some = graph({name: rows[:size] for name, rows in inputs.items()})["logits"]
+        assert some == pytest.approx(together[:size], abs=1e-4)

@@ -30,7 +30,11 @@ class Graph:
             {"INFERENCE_PRECISION_HINT": precision, "ENABLE_CPU_PINNING": False},
         )
         self._request = compiled.create_infer_request()
-        self._one_at_a_time = compiled.input(0).partial_shape[0].is_static
+        # In bfloat16 the image graph rounds differently at some batch sizes, which would make a
+        # verdict depend on its batch. One image fills a CPU almost as well.
+        takes_images = any("pixels" in port.names for port in compiled.inputs)
+        has_no_batch = compiled.input(0).partial_shape[0].is_static
+        self._one_at_a_time = has_no_batch or (takes_images and precision == "bf16")
 
     def __call__(self, inputs: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
         if not self._one_at_a_time:
