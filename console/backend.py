@@ -8,7 +8,7 @@ from typing import Annotated
 
 from fastapi import Depends, HTTPException, Request
 
-from feedsift.broker import Sender, ensure_topics, lag_of, post_message
+from feedsift.broker import Sender, lag_of, post_message
 from feedsift.cache.store import VerdictStore
 from feedsift.client import AsyncClient
 from feedsift.errors import Unavailable
@@ -35,9 +35,8 @@ class Backend:
         self.reviews = Reviews(self.store)
         self.judge = Judge(engine, WebImages(fetcher), settings, patient=False)
         self.lag: int | None = None
-        self._sender = Sender(settings)
+        self._sender = Sender(settings, settings.posts_topic)
         self._sending = threading.Lock()
-        self._has_topic = False
 
     async def known(self, post_id: str) -> Verdict:
         if verdict := await self.client.get(post_id):
@@ -46,9 +45,6 @@ class Backend:
 
     def submit(self, post: Post | Deletion) -> Revision:
         with self._sending:
-            if not self._has_topic:
-                ensure_topics(self.settings, self.settings.posts_topic)
-                self._has_topic = True
             return self._sender.send([post_message(self.settings, post)])[0]
 
     async def watch_lag(self) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from feedsift.broker import Message, Sender, ensure_topics
+from feedsift.broker import Message, Sender
 from feedsift.cache.store import VerdictStore
 from feedsift.decisions import Decision, content_of, with_decision
 from feedsift.errors import FeedsiftError
@@ -19,10 +19,10 @@ from feedsift.verdicts import ReviewKind, Verdict, parse_verdict
 class Reviews:
     def __init__(self, store: VerdictStore) -> None:
         self._store = store
-        self._sender = Sender(store.settings)
+        settings = store.settings
+        self._sender = Sender(settings, settings.reviews_topic, settings.verdicts_topic)
         self._publisher = Publisher(store, self._sender)
         self._one_at_a_time = threading.Lock()
-        self._has_topics = False
 
     def decide(
         self, verdict: Verdict, kind: ReviewKind | Literal["undo"], label: str | None, by: str
@@ -39,9 +39,6 @@ class Reviews:
         )
         settings, key = self._store.settings, verdict.id.encode()
         with self._one_at_a_time:
-            if not self._has_topics:
-                ensure_topics(settings, settings.reviews_topic, settings.verdicts_topic)
-                self._has_topics = True
             self._sender.send(
                 [Message(settings.reviews_topic, key, decision.model_dump_json().encode())]
             )

@@ -8,11 +8,15 @@ from typing import Generic, TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_SECONDS_PER_POST = 0.0002
+_LONGEST_WAIT = 0.04
+
 
 class Batcher(Generic[Item, Result]):
-    """Hands whatever is waiting to `handle`, as soon as one of `lanes` calls is free.
+    """Hands items to `handle`, in at most `lanes` calls at a time.
 
-    There is no timer: a lone item goes at once, and batches grow while earlier ones run.
+    `crowd` says how many posts are under way. A batch that is not full waits for more in
+    proportion to it: a lone post goes at once, and a backlog pays for few calls.
     `handle` returns one result or exception for each item. If it raises, all of them get that.
     """
 
@@ -21,32 +25,43 @@ class Batcher(Generic[Item, Result]):
         handle: Callable[[list[Item]], Awaitable[Sequence[Result | Exception]]],
         max_size: int,
         lanes: int = 1,
+        crowd: Callable[[], int] = lambda: 0,
     ) -> None:
         self._handle = handle
         self._max_size = max_size
-        self._free_lanes = lanes
+        self._lanes = lanes
+        self._crowd = crowd
         self._waiting: deque[tuple[Item, asyncio.Future[Result]]] = deque()
         self._tasks: set[asyncio.Task[None]] = set()
+        # While it is set, the items that wait are not due yet.
+        self._timer: asyncio.TimerHandle | None = None
 
-    async def submit(self, item: Item) -> Result:
-        future: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
+    def submit(self, item: Item) -> asyncio.Future[Result]:
+        loop = asyncio.get_running_loop()
+        future: asyncio.Future[Result] = loop.create_future()
+        if not self._waiting:
+            wait = min(_LONGEST_WAIT, _SECONDS_PER_POST * self._crowd())
+            self._timer = loop.call_later(wait, self._send)
         self._waiting.append((item, future))
-        if self._free_lanes:
-            self._free_lanes -= 1
-            task = asyncio.create_task(self._work())
-            self._tasks.add(task)
-            task.add_done_callback(self._tasks.discard)
-        return await future
+        if self._timer and len(self._waiting) >= self._max_size:
+            self._timer.cancel()
+            self._send()
+        return future
 
-    async def _work(self) -> None:
-        try:
-            while self._waiting:
-                size = min(self._max_size, len(self._waiting))
-                taken = [self._waiting.popleft() for _ in range(size)]
-                if wanted := [(item, future) for item, future in taken if not future.done()]:
-                    await self._run(wanted)
-        finally:
-            self._free_lanes += 1
+    def _send(self) -> None:
+        self._timer = None
+        while self._waiting and len(self._tasks) < self._lanes:
+            size = min(self._max_size, len(self._waiting))
+            taken = [self._waiting.popleft() for _ in range(size)]
+            if wanted := [(item, future) for item, future in taken if not future.done()]:
+                task = asyncio.create_task(self._run(wanted))
+                self._tasks.add(task)
+                task.add_done_callback(self._free_lane)
+
+    def _free_lane(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        if not self._timer and not task.cancelled():
+            self._send()
 
     async def _run(self, batch: list[tuple[Item, asyncio.Future[Result]]]) -> None:
         try:

@@ -187,14 +187,18 @@ def _flush(producer: KafkaProducer) -> None:
 
 
 class Sender:
-    """Not thread-safe."""
+    """Not thread-safe. It creates `topics`, if they are missing, before its first message."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, *topics: str) -> None:
         self._settings = settings
+        self._topics = topics
         self._producer: KafkaProducer | None = None
 
     def send(self, messages: Sequence[Message]) -> list[Revision]:
         """Returns when every message is acknowledged. After an error, any may have arrived."""
+        if self._topics:
+            ensure_topics(self._settings, *self._topics)
+            self._topics = ()
         try:
             if self._producer is None:
                 self._producer = open_producer(self._settings)

@@ -83,7 +83,7 @@ def _redis(settings: Settings) -> Iterator[Finding]:
 def _model(settings: Settings) -> Iterator[Finding]:
     async def try_out() -> str:
         async with open_engine(settings) as engine:
-            model = Model(engine, await engine.card(), 1, None)
+            model = Model(engine, await engine.card(), 1)
             for part in model.card.parts:
                 await model.check(part)
             return model.card.label

@@ -4,7 +4,8 @@ import asyncio
 import socket
 import string
 import time
-from contextlib import AsyncExitStack
+from collections.abc import Callable, Coroutine
+from contextlib import ExitStack
 from email.utils import parsedate_to_datetime
 from functools import lru_cache, partial
 from typing import Any, Self
@@ -59,6 +60,26 @@ class _Host:
             self.down_until = time.monotonic() + _DOWN_SECONDS
 
 
+class _Download:
+    """Its slots are freed when it has ended, and so has every use of its body."""
+
+    def __init__(self, start: Callable[[ExitStack], Coroutine[Any, Any, bytes]]) -> None:
+        self._slots = ExitStack()
+        self._holders = 1
+        self.task = asyncio.create_task(start(self._slots))
+        self.task.add_done_callback(lambda _: self._let_go())
+
+    async def join(self, in_use: ExitStack) -> bytes:
+        self._holders += 1
+        in_use.callback(self._let_go)
+        return await asyncio.shield(self.task)
+
+    def _let_go(self) -> None:
+        self._holders -= 1
+        if not self._holders:
+            self._slots.close()
+
+
 class ImageFetcher:
     """`fetch` returns the body or raises `UnusableImage`, always within a bounded time."""
 
@@ -66,8 +87,14 @@ class ImageFetcher:
         self._settings = settings
         self._allowed = {host.lower() for host in settings.image_allowed_hosts}
         self._host = lru_cache(4096)(lambda _origin: _Host(settings.image_host_connections))
-        self._running: dict[str, asyncio.Task[bytes]] = {}
+        self._running: dict[str, _Download] = {}
         self._large_slots = asyncio.Semaphore(_LARGE_DOWNLOADS)
+        self._retrying = AsyncRetrying(
+            retry=retry_if_exception(lambda e: getattr(e, "problem", None) == "unavailable"),
+            stop=stop_after_attempt(settings.image_attempts),
+            wait=wait_random_exponential(0.5, max=5),
+            reraise=True,
+        )
 
     async def __aenter__(self) -> Self:
         session = partial(
@@ -83,33 +110,40 @@ class ImageFetcher:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        for task in self._running.values():
-            task.cancel()
+        for download in self._running.values():
+            download.task.cancel()
         await self._guarded.close()
         await self._trusted.close()
 
     async def fetch(self, url: str) -> bytes:
-        """Concurrent calls for one URL share one download."""
+        with ExitStack() as in_use:
+            return await self.borrow(url, in_use)
+
+    async def borrow(self, url: str, in_use: ExitStack) -> bytes:
+        """A large body keeps its slot until `in_use` ends, so few can wait to be decoded.
+
+        Concurrent calls for one URL share one download.
+        """
         if url not in self._running:
-            self._running[url] = asyncio.create_task(self._with_retries(url))
-            self._running[url].add_done_callback(lambda _: self._running.pop(url))
-        return await asyncio.shield(self._running[url])
+            self._running[url] = download = _Download(partial(self._with_retries, url))
+            download.task.add_done_callback(lambda _: self._running.pop(url))
+        return await self._running[url].join(in_use)
 
-    async def _with_retries(self, url: str) -> bytes:
-        retrying = AsyncRetrying(
-            retry=retry_if_exception(lambda e: getattr(e, "problem", None) == "unavailable"),
-            stop=stop_after_attempt(self._settings.image_attempts),
-            wait=wait_random_exponential(0.5, max=5),
-            reraise=True,
-        )
-        return await retrying(self._follow_redirects, url)
+    async def _with_retries(self, url: str, slots: ExitStack) -> bytes:
+        async def attempt() -> bytes:
+            with ExitStack() as taken:
+                body = await self._follow_redirects(url, taken)
+                slots.push(taken.pop_all())
+            return body
 
-    async def _follow_redirects(self, address: str) -> bytes:
+        return await self._retrying.copy()(attempt)
+
+    async def _follow_redirects(self, address: str, slots: ExitStack) -> bytes:
         deadline = _Deadline(self._settings.image_deadline_seconds)
         try:
             url = _parse(address)
             for _ in range(MAX_REDIRECTS + 1):
-                answer = await self._get(url, deadline)
+                answer = await self._get(url, deadline, slots)
                 if isinstance(answer, bytes):
                     return answer
                 url = _parse(answer, url)
@@ -122,7 +156,7 @@ class ImageFetcher:
             raise UnusableImage("unavailable") from error
         raise UnusableImage("gone")
 
-    async def _get(self, url: URL, deadline: "_Deadline") -> bytes | str:
+    async def _get(self, url: URL, deadline: "_Deadline", slots: ExitStack) -> bytes | str:
         """The body, or where to look next."""
         host = self._host((url.host, url.port))
         allowed = not self._allowed.isdisjoint((url.host, f"{url.host}:{url.port}"))
@@ -140,26 +174,29 @@ class ImageFetcher:
                         raise UnusableImage("unavailable")
                     if response.status != 200:
                         raise UnusableImage("gone")
-                    return await self._read(response, deadline)
+                    return await self._read(response, deadline, slots)
             except TimeoutError:
                 host.timed_out()
                 raise
 
-    async def _read(self, response: aiohttp.ClientResponse, deadline: "_Deadline") -> bytes:
+    async def _read(
+        self, response: aiohttp.ClientResponse, deadline: "_Deadline", slots: ExitStack
+    ) -> bytes:
         limit = self._settings.image_max_bytes
         if (response.content_length or 0) > limit:
             raise UnusableImage("too_large")
-        body = bytearray()
-        async with AsyncExitStack() as stack:
-            async for chunk in response.content.iter_chunked(64 * 1024):
-                if len(body) <= _LARGE_BYTES < len(body) + len(chunk):
-                    deadline.stop()
-                    await stack.enter_async_context(self._large_slots)
-                    deadline.start()
-                body += chunk
-                if len(body) > limit:
-                    raise UnusableImage("too_large")
-        return bytes(body)
+        chunks, size = [], 0
+        async for chunk in response.content.iter_any():
+            if size <= _LARGE_BYTES < size + len(chunk):
+                deadline.stop()
+                await self._large_slots.acquire()
+                slots.callback(self._large_slots.release)
+                deadline.start()
+            chunks.append(chunk)
+            size += len(chunk)
+            if size > limit:
+                raise UnusableImage("too_large")
+        return b"".join(chunks)
 
 
 class _Deadline:

@@ -1,6 +1,7 @@
 """Where a post's image comes from: its URL, or a folder that the user named."""
 
 import asyncio
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Protocol
 
@@ -8,13 +9,18 @@ from .fetching import ImageFetcher
 from .images import UnusableImage, find_image
 from .posts import Post
 
+_FILES_IN_MEMORY = 8
+
 
 class ImageSource(Protocol):
     def has_image(self, post: Post) -> bool:
         """Cheap, and makes no request."""
 
-    async def read(self, post: Post) -> bytes:
-        """Called only if `has_image`. Raises `UnusableImage` and nothing else."""
+    async def read(self, post: Post, in_use: ExitStack) -> bytes:
+        """Called only if `has_image`. Raises `UnusableImage` and nothing else.
+
+        End `in_use` when the bytes are dropped. Until then they may hold other reads back.
+        """
 
 
 class WebImages:
@@ -24,8 +30,8 @@ class WebImages:
     def has_image(self, post: Post) -> bool:
         return post.image_url is not None
 
-    async def read(self, post: Post) -> bytes:
-        return await self._fetcher.fetch(post.image_url or "")
+    async def read(self, post: Post, in_use: ExitStack) -> bytes:
+        return await self._fetcher.borrow(post.image_url or "", in_use)
 
 
 class FolderImages:
@@ -34,14 +40,17 @@ class FolderImages:
     def __init__(self, folder: Path | None, max_bytes: int) -> None:
         self._folder = folder
         self._max_bytes = max_bytes
+        self._slots = asyncio.Semaphore(_FILES_IN_MEMORY)
 
     def has_image(self, post: Post) -> bool:
         return find_image(self._folder, post.id) is not None
 
-    async def read(self, post: Post) -> bytes:
+    async def read(self, post: Post, in_use: ExitStack) -> bytes:
         path = find_image(self._folder, post.id)
         if path is None:
             raise UnusableImage("gone")
+        await self._slots.acquire()
+        in_use.callback(self._slots.release)
         try:
             if path.stat().st_size > self._max_bytes:
                 raise UnusableImage("too_large")

@@ -4,6 +4,7 @@ import asyncio
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from datetime import UTC, datetime
 
 import numpy as np
@@ -47,6 +48,7 @@ class Judge:
         self._settings = settings
         self._patient = patient
         self._loaded: tuple[Model, Policy] | None = None
+        self._judging = 0
         self._checked_at = -np.inf
         self._checking = asyncio.Lock()
         self._decoders = ThreadPoolExecutor(min(4, os.cpu_count() or 1))
@@ -55,6 +57,7 @@ class Judge:
         """An `upload` takes the place of the post's own image."""
         while True:
             model, policy = await self.ready()
+            self._judging += 1
             try:
                 return await self._judge(post, revision, upload, model, policy)
             except Unavailable:
@@ -62,6 +65,8 @@ class Judge:
                     raise
                 self._checked_at = -np.inf
                 await asyncio.sleep(0.2)
+            finally:
+                self._judging -= 1
 
     async def ready(self) -> tuple[Model, Policy]:
         """One caller asks the engine. The others wait for its answer only after a failure."""
@@ -78,7 +83,9 @@ class Judge:
         card = await self._engine.card()
         changed = self._loaded is None or self._loaded[0].card.label != card.label
         if self._loaded is None or changed:
-            model = Model(self._engine, card, self._settings.batch_size, self._observer)
+            model = Model(
+                self._engine, card, self._settings.batch_size, self._observer, lambda: self._judging
+            )
             self._loaded = model, Policy(self._settings, card.calibration)
         if self._patient and (changed or self._checked_at == -np.inf):
             # Otherwise every post would fetch its image again and again while a graph is down.
@@ -95,11 +102,11 @@ class Judge:
         inputs: Tensors = {"ids": model.tokenize(post.title if legible else "")}
         outputs = await timed(self._observer, "title", model.infer("title", inputs))
         scaling = calibration.title
-        decisive = legible and scaling.scores(outputs["logits"][None]).max() > calibration.decisive
+        scores = scaling.scores(outputs["logits"][None])[0]
         image: ImageStatus
         if upload is None and not self._images.has_image(post):
             image = "none"
-        elif decisive or model.card.image_size is None:
+        elif (legible and scores.max() > calibration.decisive) or model.card.image_size is None:
             image = "not_needed"
         else:
             try:
@@ -110,11 +117,11 @@ class Judge:
                 inputs = {"context": outputs["context"], "pixels": pixels}
                 outputs = await timed(self._observer, "image", model.infer("image", inputs))
                 image, scaling = "used", calibration.image
-        logits = outputs["logits"][None]
+                scores = scaling.scores(outputs["logits"][None])[0]
         classes = CLASSES[len(scaling.bias)]
-        scores = dict(zip(classes, scaling.scores(logits)[0].round(7).tolist(), strict=True))
-        risk = round(float(scaling.risk(logits)[0]), 7)
-        action, label = policy.decide(scores, risk, post.subreddit)
+        by_class = dict(zip(classes, scores.round(7).tolist(), strict=True))
+        risk = round(float(scaling.risk(outputs["logits"][None])[0]), 7)
+        action, label = policy.decide(by_class, risk, post.subreddit)
         if not legible and image != "used":
             action, label = "allow", "unsure"
         return Verdict(
@@ -123,7 +130,7 @@ class Judge:
             model=model.card.label,
             decided_at=datetime.now(UTC),
             post=JudgedPost.model_validate(post),
-            scores=scores,
+            scores=by_class,
             risk=risk,
             action=action,
             label=label,
@@ -131,8 +138,9 @@ class Judge:
         )
 
     async def _pixels(self, post: Post, upload: bytes | None, size: int) -> np.ndarray:
-        data = upload
-        if data is None:
-            data = await timed(self._observer, "fetch", self._images.read(post))
-        decoding = asyncio.wrap_future(self._decoders.submit(prepare_image, data, size))
-        return await timed(self._observer, "decode", decoding)
+        with ExitStack() as in_use:
+            data = upload
+            if data is None:
+                data = await timed(self._observer, "fetch", self._images.read(post, in_use))
+            decoding = asyncio.wrap_future(self._decoders.submit(prepare_image, data, size))
+            return await timed(self._observer, "decode", decoding)

@@ -20,5 +20,7 @@ def is_legible(title: str) -> bool:
             return False
         if not all(c.isascii() for c in letters):
             words = shown.lower()
+    if py3langid.classify(words)[0] == "en":
+        return True
     ranking = py3langid.rank(words)
     return bool(ranking[0][1] - dict(ranking)["en"] <= _FOREIGN_MARGIN)

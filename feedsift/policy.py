@@ -1,6 +1,7 @@
 """From scores and risk to an action and a label."""
 
 from .calibration import Calibration
+from .reddit import bare_subreddit
 from .settings import Settings, Thresholds
 from .verdicts import Action
 
@@ -37,4 +38,4 @@ def _override(base: tuple[float, float], thresholds: Thresholds) -> tuple[float,
 
 
 def _key(subreddit: str) -> str:
-    return subreddit.lower().removeprefix("/").removeprefix("r/")
+    return bare_subreddit(subreddit).lower()

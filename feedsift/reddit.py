@@ -25,6 +25,11 @@ def bare_id(name: str) -> str:
     return match[1] if match else name
 
 
+def bare_subreddit(name: str) -> str:
+    """`/r/pics`, `r/pics` and `pics` are the same subreddit."""
+    return re.sub(r"^/?(?:[rR]/)?", "", name)
+
+
 def id_from_reference(reference: str) -> str:
     """The id in an id, a `t3_` name or a permalink."""
     match = _PERMALINK.match(reference.strip())

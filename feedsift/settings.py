@@ -60,6 +60,7 @@ class Settings(BaseSettings):
     kafka_cert_file: FilePath | None = None
     kafka_key_file: FilePath | None = None
     kafka_idle_seconds: float = Field(0, ge=0, le=1)
+    kafka_fetch_wait_seconds: float = Field(0.25, ge=0.001, le=0.5)
     triton_ca_file: FilePath | None = None
 
     posts_topic: str = "posts"
@@ -75,6 +76,7 @@ class Settings(BaseSettings):
     shadow: str | None = Field(None, pattern=MODEL_NAME)
     engine: Literal["triton", "local"] = "triton"
     precision: Literal["auto", "f32", "bf16"] = "auto"
+    device: Literal["auto", "cpu", "cuda"] = "auto"
     cache_dir: Path = Field(default_factory=lambda: user_cache_path("feedsift"))
     model_repo: Path | None = None
 
@@ -87,7 +89,7 @@ class Settings(BaseSettings):
     health_host: str = "127.0.0.1"
 
     batch_size: int = Field(32, ge=1, le=64)
-    max_in_flight: int = Field(256, ge=1)
+    max_in_flight: int = Field(512, ge=1)
     max_in_flight_bytes: int = Field(32 * 2**20, ge=1)
     drain_seconds: float = Field(25, ge=0)
     session_seconds: float = Field(20, ge=3)
@@ -96,7 +98,7 @@ class Settings(BaseSettings):
     image_deadline_seconds: float = Field(10, gt=0)
     image_attempts: int = Field(3, ge=1)
     image_max_bytes: int = Field(16 * 2**20, ge=1)
-    image_host_connections: int = Field(64, ge=1)
+    image_host_connections: int = Field(128, ge=1)
     image_allowed_hosts: Names = []
 
     console_readers: dict[str, Token] = {}

@@ -8,6 +8,7 @@ from typing import Any
 from feedsift.digging import at, list_at
 from feedsift.errors import FeedsiftError, Unavailable
 from feedsift.posts import Deletion, Post
+from feedsift.reddit import bare_subreddit
 from feedsift.settings import Settings
 
 from .live import Cursor, valid_posts
@@ -19,7 +20,7 @@ _MAX_PAGES = 10
 
 class Reddit(PolledSource):
     def __init__(self, settings: Settings, community: str | None) -> None:
-        self._subreddits = (community or "all").removeprefix("/").removeprefix("r/")
+        self._subreddits = bare_subreddit(community or "all")
         if not re.fullmatch(r"[\w+-]+", self._subreddits):
             raise FeedsiftError("--community must be subreddits, such as pics or pics+news")
         if not settings.reddit_client_id or not settings.reddit_client_secret:

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import ExitStack
 
 import pytest
 
@@ -100,6 +101,34 @@ def test_bytes_are_capped_as_declared_as_streamed_and_after_decompression(host):
     host.bodies["big"] = bytes(1_000_001)
     urls = ("image/big", "endless/100000", "gzip/50000000", "gzip/900000")
     assert fetch(host, *urls, image_max_bytes=1_000_000) == ["too_large"] * 3 + [bytes(900_000)]
+
+
+def test_large_bodies_wait_until_earlier_ones_are_no_longer_in_use(host):
+    host.bodies["large"] = bytes(600_000)
+    held, most = set(), 0
+
+    async def use(fetcher, number):
+        nonlocal most
+        with ExitStack() as in_use:
+            url = host.url(f"image/large?n={number // 2}")
+            assert await fetcher.borrow(url, in_use) == host.bodies["large"]
+            held.add(url)
+            most = max(most, len(held))
+            await asyncio.sleep(0.1 * (1 + number % 2))
+            held.discard(url)
+
+    async def run():
+        async with ImageFetcher(Settings(image_allowed_hosts=[host.address])) as fetcher:
+            await asyncio.wait_for(asyncio.gather(*(use(fetcher, n) for n in range(60))), 60)
+
+    asyncio.run(run())
+    assert 0 < most <= 8
+
+
+def test_downloads_that_fail_late_give_their_slots_back(host):
+    urls = [f"gzip/2000000?n={number}" for number in range(20)]
+    found = fetch(host, *urls, "gzip/900000", image_max_bytes=1_000_000)
+    assert found == ["too_large"] * 20 + [bytes(900_000)]
 
 
 def test_retry_after_is_honoured(host):

@@ -56,6 +56,11 @@ def test_every_format_gives_the_picture_that_a_person_sees(kind):
     assert np.abs(corners(FILES[kind]()) - CORNERS).max() < 12
 
 
+@pytest.mark.parametrize("size", [(1, 1), (3, 2), (64, 64), (1, 60_000), (2_000_000, 1)])
+def test_any_shape_becomes_the_square(size):
+    assert (corners(encoded(Image.new("RGB", size, (200, 100, 7)), "PNG")) == (200, 100, 7)).all()
+
+
 def test_sixteen_bit_grey_is_scaled_and_not_clipped():
     grey = Image.fromarray(np.full((40, 40), 100 * 257, np.uint16))
     assert np.abs(corners(encoded(grey, "PNG")) - 100).max() <= 1

@@ -30,7 +30,7 @@ def worker(
 ) -> None:
     """Run one member of the fleet. SIGTERM or Ctrl-C finishes the posts in flight first."""
     flags = dict(locals())
-    import asyncio
+    import uvloop
 
     from feedsift.settings import load_settings
 
@@ -40,7 +40,7 @@ def worker(
     if rebuild_cache:
         rebuild.rebuild_cache(load_settings(**flags))
     else:
-        asyncio.run(service.run_worker(load_settings(**flags)))
+        uvloop.run(service.run_worker(load_settings(**flags)))
 
 
 @app.command()

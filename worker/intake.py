@@ -86,7 +86,7 @@ class Intake:
             heartbeat_interval_ms=1000,
             # Polling never waits for work, so the group need not wait long for a member.
             max_poll_interval_ms=2 * session_ms,
-            fetch_max_wait_ms=_POLL_MS,
+            fetch_max_wait_ms=int(self._settings.kafka_fetch_wait_seconds * 1000),
         )
 
     def _consume(self, consumer: KafkaConsumer, committer: Committer) -> None:
@@ -118,13 +118,9 @@ class Intake:
             consumer.resume(*consumer.paused())
         else:
             consumer.pause(*consumer.assignment())
-        timeout_ms = (
-            _JOINING_POLL_MS
-            if joining
-            else _POLL_MS
-            if room and not idle_seconds
-            else _BRIEF_POLL_MS
-        )
+        timeout_ms = _POLL_MS if room and not idle_seconds else _BRIEF_POLL_MS
+        if joining:
+            timeout_ms = _JOINING_POLL_MS
         # A partition that this very poll is assigned is not paused yet, and may give one record.
         polled = consumer.poll(timeout_ms, max_records=min(max(room, 1), _MAX_POLL_RECORDS))
         if polled:
@@ -145,9 +141,12 @@ class Intake:
             }
             if committer.commit(consumer, wanted, messages):
                 membership.committed = offsets
-        metrics.LAG.clear()
-        for partition in consumer.assignment():
-            end = consumer.highwater(partition) or 0
-            metrics.LAG.labels(partition.partition).set(
-                max(0, end - offsets.get(partition.partition, end))
-            )
+        _report_lag(consumer, offsets)
+
+
+def _report_lag(consumer: KafkaConsumer, finished: dict[int, int]) -> None:
+    metrics.LAG.clear()
+    for partition in consumer.assignment():
+        end = consumer.highwater(partition) or 0
+        lag = end - finished.get(partition.partition, end)
+        metrics.LAG.labels(partition.partition).set(max(0, lag))

@@ -1,6 +1,7 @@
 """Puts a worker together, and takes it down in order."""
 
 import asyncio
+import gc
 import signal
 from contextlib import suppress
 from typing import Any
@@ -10,6 +11,7 @@ from feedsift.fetching import ImageFetcher
 from feedsift.image_sources import WebImages
 from feedsift.inference.engine import open_engine
 from feedsift.judge import Judge
+from feedsift.language import is_legible
 from feedsift.logs import log
 from feedsift.settings import Settings
 from feedsift.waiting import in_background
@@ -35,7 +37,8 @@ async def run_worker(settings: Settings) -> None:
         asyncio.get_running_loop().add_signal_handler(number, told_to_stop.set)
     # Longer than the timeouts of all the calls in one turn of the intake's loop.
     health = Health(stuck_after_seconds=6 * settings.connect_seconds + settings.session_seconds)
-    sinks = Sinks(settings)
+    in_flight = InFlight(settings.max_in_flight, settings.max_in_flight_bytes)
+    sinks = Sinks(settings, lambda: in_flight.count)
     try:
         async with (
             serve_health(health, settings),
@@ -53,7 +56,7 @@ async def run_worker(settings: Settings) -> None:
                 starting.cancel()
             else:
                 pipeline = Pipeline(judge, sinks, DeadLetters(settings), shadow)
-                await _consume(settings, pipeline, health, tasks, stopped)
+                await _consume(settings, pipeline, in_flight, health, tasks, stopped)
     except* FeedsiftError as errors:
         raise errors.exceptions[0] from None
 
@@ -61,18 +64,21 @@ async def run_worker(settings: Settings) -> None:
 async def _wait_for_services(judge: Judge, sinks: Sinks) -> None:
     """A worker that cannot work takes no partitions from those that can."""
     (model, _), _ = await asyncio.gather(judge.ready(), sinks.ready())
+    # A full collection would stop every post for a tenth of a second, to look at loaded code.
+    is_legible("loads the language model")
+    gc.freeze()
     log.info("ready", model=model.card.label)
 
 
 async def _consume(
     settings: Settings,
     pipeline: Pipeline,
+    in_flight: InFlight,
     health: Health,
     tasks: asyncio.TaskGroup,
     stopped: asyncio.Task[Any],
 ) -> None:
     loop = asyncio.get_running_loop()
-    in_flight = InFlight(settings.max_in_flight, settings.max_in_flight_bytes)
     metrics.IN_FLIGHT.set_function(lambda: in_flight.count)
     running: set[asyncio.Task[None]] = set()
 

@@ -1,6 +1,6 @@
 """The last stage: outcomes go to Redis and to the verdicts topic, in batches."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from feedsift.batching import Batcher
 from feedsift.broker import Message, Sender
@@ -20,11 +20,13 @@ class Sinks:
     It waits out any outage, and never raises because of one.
     """
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, crowd: Callable[[], int]) -> None:
         self._exactly_once = settings.exactly_once
         self._store = VerdictStore(settings)
         self._publisher = Publisher(self._store, Sender(settings))
-        self._batcher: Batcher[Outcome, Message | None] = Batcher(self._write_batch, _MAX_BATCH)
+        self._batcher: Batcher[Outcome, Message | None] = Batcher(
+            self._write_batch, _MAX_BATCH, crowd=crowd
+        )
 
     async def write(self, outcome: Outcome) -> Message | None:
         return await self._batcher.submit(outcome)

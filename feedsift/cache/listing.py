@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from ..errors import FeedsiftError
 from ..labels import SIX_WAY
+from ..reddit import bare_subreddit
 from ..verdicts import Action, Verdict, parse_verdict, sortable_time
 from .keys import SHARDS, subreddit_key
 from .store import VerdictStore
@@ -43,7 +44,7 @@ class Filter:
 
     @property
     def community(self) -> str:
-        return subreddit_key((self.subreddit or "").removeprefix("/").removeprefix("r/"))
+        return subreddit_key(bare_subreddit(self.subreddit or ""))
 
     def accepts(self, verdict: Verdict) -> bool:
         when = sortable_time(verdict.decided_at)

@@ -1,5 +1,6 @@
 """Reads verdicts by id, and writes them by compare-and-set, always with a TTL."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
@@ -17,6 +18,7 @@ from .connection import REDIS_ERRORS, connect_redis
 from .keys import Keys
 
 _WRITE = Path(__file__).with_name("write.lua").read_text()
+_WRITE_DIGEST = hashlib.sha1(_WRITE.encode(), usedforsecurity=False).hexdigest()
 _PAGE = 1000
 # A decision outlives its verdict, so that it still holds if the post is sent again.
 _DECISION_SECONDS = 365 * 86_400
@@ -48,37 +50,16 @@ class VerdictStore:
         results: dict[int, Written] = {}
         decisions = dict.fromkeys(range(len(outcomes)), b"")
         now = datetime.now(UTC)
-        ttl = self.settings.ttl_seconds
-        expired = sortable_time(now - timedelta(seconds=ttl))
-        with self.connected() as client:
-            script = client.script_load(_WRITE)
-            while decisions:
-                pipeline, texts = client.pipeline(transaction=False), []
-                for index, decision in decisions.items():
-                    outcome, left = outcomes[index], ttl
-                    if isinstance(outcome, Verdict):
-                        outcome = with_decision(
-                            outcome, Decision.parse(decision) if decision else None
-                        )
-                        left -= restoring * max(0, int((now - outcome.decided_at).total_seconds()))
-                    texts.append(outcome.to_json())
-                    keys = self.keys.verdict(outcome.id), self.keys.decision(outcome.id)
-                    timing = (
-                        max(left, 1),
-                        self.keys.shard(outcome.id),
-                        expired,
-                        ttl,
-                        "later" * restoring,
-                    )
-                    pipeline.execute_command(
-                        "EVALSHA", script, 2, *keys, texts[-1], decision, *timing
-                    )
-                answers = list(zip(decisions.items(), texts, pipeline.execute(), strict=True))
-                decisions = {
-                    i: answer for (i, _), _, answer in answers if isinstance(answer, bytes)
-                }
-                for (index, decision), text, answer in answers:
-                    results[index] = Written(text if answer == 1 else None, bool(decision))
+        expired = sortable_time(now - timedelta(seconds=self.settings.ttl_seconds))
+        while decisions:
+            calls = [
+                self._write_call(outcomes[index], decision, now, expired, restoring)
+                for index, decision in decisions.items()
+            ]
+            answers = list(zip(decisions.items(), calls, self._run_script(calls), strict=True))
+            decisions = {i: answer for (i, _), _, answer in answers if isinstance(answer, bytes)}
+            for (index, decision), (_, _, text, *_), answer in answers:
+                results[index] = Written(text if answer == 1 else None, bool(decision))
         return [results[index] for index in range(len(outcomes))]
 
     def keep_decisions(self, decisions: Sequence[Decision]) -> None:
@@ -125,6 +106,34 @@ class VerdictStore:
                 f"Redis at {without_secrets(self.settings.redis)} cannot be used ({reason}). "
                 "Set FEEDSIFT_REDIS to your server, or start a local one with `feedsift up`."
             ) from None
+
+    def _write_call(
+        self, outcome: Outcome, decision: bytes, now: datetime, expired: str, restoring: bool
+    ) -> tuple[Any, ...]:
+        """The keys and arguments that write.lua takes."""
+        ttl = left = self.settings.ttl_seconds
+        if isinstance(outcome, Verdict):
+            outcome = with_decision(outcome, Decision.parse(decision) if decision else None)
+            left -= restoring * max(0, int((now - outcome.decided_at).total_seconds()))
+        keys = self.keys.verdict(outcome.id), self.keys.decision(outcome.id)
+        indexing = self.keys.shard(outcome.id), expired, ttl
+        return *keys, outcome.to_json(), decision, max(left, 1), *indexing, "later" * restoring
+
+    def _run_script(self, calls: list[tuple[Any, ...]]) -> list[Any]:
+        with self.connected() as client:
+
+            def run() -> list[Any]:
+                pipeline = client.pipeline(transaction=False)
+                for call in calls:
+                    pipeline.execute_command("EVALSHA", _WRITE_DIGEST, 2, *call)
+                return list(pipeline.execute())
+
+            try:
+                return run()
+            except redis.exceptions.NoScriptError:
+                # A new or restarted server. Writes that another did take are safe to repeat.
+                client.script_load(_WRITE)
+                return run()
 
     def _get(self, keys: list[Any]) -> list[bytes | None]:
         with self.connected() as client:

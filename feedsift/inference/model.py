@@ -1,5 +1,6 @@
 """One version of a model: takes single posts, and sends them to an engine in batches."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -23,8 +24,14 @@ class Model:
     """
 
     def __init__(
-        self, engine: Engine, card: ModelCard, batch_size: int, observer: Observer | None
+        self,
+        engine: Engine,
+        card: ModelCard,
+        batch_size: int,
+        observer: Observer | None = None,
+        crowd: Callable[[], int] = lambda: 0,
     ) -> None:
+        self._crowd = crowd
         self._observer = observer
         self.card = card
         self.tokenize = TitleTokenizer(card.tokenizer, card.pad_id)
@@ -36,7 +43,9 @@ class Model:
         # Only equal shapes share a batch, so no post is padded for another's sake.
         key = (part, *(array.shape for array in inputs.values()))
         if key not in self._batchers:
-            self._batchers[key] = Batcher(partial(self._run, part), self._batch_size, lanes=2)
+            self._batchers[key] = Batcher(
+                partial(self._run, part), self._batch_size, 2, self._crowd
+            )
         return await self._batchers[key].submit(inputs)
 
     async def check(self, part: Part) -> None:

@@ -71,7 +71,10 @@ class _Replica:
         self.busy = 0
         url = urlsplit(self._address if "://" in address else f"http://{self._address}")
         options: dict[str, Any] = {"ssl": url.scheme in ("https", "grpcs")}
+        self._headers = {}
         if url.scheme in ("http", "https"):
+            # Otherwise Triton gzips its answers, which costs more than a small graph.
+            self._headers = {"Accept-Encoding": "identity"}
             self._api = import_module("tritonclient.http.aio")
             options |= {
                 "conn_timeout": REQUEST_SECONDS,
@@ -120,7 +123,9 @@ class _Replica:
         self.busy += 1
         try:
             async with asyncio.timeout(seconds):
-                result = await self.client.infer(f"{model}_{part}", tensors, version)
+                result = await self.client.infer(
+                    f"{model}_{part}", tensors, version, headers=dict(self._headers)
+                )
         except InferenceServerException as error:
             if _NOT_LOADED.search(error.message()):
                 raise Unavailable(

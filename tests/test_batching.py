@@ -1,0 +1,67 @@
+"""When a batch leaves, and that no item is ever left behind."""
+
+import asyncio
+import random
+
+import pytest
+
+from feedsift import batching
+from feedsift.batching import Batcher
+
+
+def sizes_of(arrive, max_size, crowd):
+    sizes = []
+
+    async def handle(items):
+        sizes.append(len(items))
+        return items
+
+    async def run():
+        await asyncio.wait_for(arrive(Batcher(handle, max_size, 2, lambda: crowd)), 30)
+
+    asyncio.run(run())
+    return sizes
+
+
+async def four_apart(batcher):
+    futures = []
+    for item in range(4):
+        futures.append(batcher.submit(item))
+        await asyncio.sleep(0.01)
+    assert await asyncio.gather(*futures) == [0, 1, 2, 3]
+
+
+def test_a_lone_item_goes_at_once_and_in_a_crowd_a_batch_waits_until_it_is_full(monkeypatch):
+    monkeypatch.setattr(batching, "_LONGEST_WAIT", 3600)
+    assert sizes_of(four_apart, 4, crowd=0) == [1, 1, 1, 1]
+    assert sizes_of(four_apart, 4, crowd=10**9) == [4]
+
+
+def test_a_batch_that_never_fills_still_leaves():
+    assert sum(sizes_of(four_apart, 100, crowd=10**9)) == 4
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_each_item_gets_its_own_result_within_the_limits(seed):
+    chance, running = random.Random(seed), set()
+    max_size, lanes = chance.randint(1, 8), chance.randint(1, 3)
+
+    async def handle(items):
+        running.add(items[0])
+        assert len(running) <= lanes and len(items) <= max_size
+        await asyncio.sleep(chance.choice([0, 0.002]))
+        running.remove(items[0])
+        return [-item for item in items]
+
+    async def run():
+        batcher, futures = Batcher(handle, max_size, lanes, lambda: chance.randint(0, 10)), {}
+        for item in range(60):
+            futures[item] = batcher.submit(item)
+            if chance.random() < 0.1:
+                futures.pop(item).cancel()
+            if chance.random() < 0.3:
+                await asyncio.sleep(chance.choice([0, 0.001]))
+        results = await asyncio.wait_for(asyncio.gather(*futures.values()), 30)
+        assert results == [-item for item in futures]
+
+    asyncio.run(run())
