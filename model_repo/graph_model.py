@@ -1,13 +1,18 @@
 """The `model.py` of a title or image graph, for Triton's Python backend."""
 
 import json
+import os
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import triton_python_backend_utils as triton
-from graph import Graph
+
+if os.environ.get("FEEDSIFT_DEVICE") == "cuda":
+    from cuda_graph import CudaGraph as Graph
+else:
+    from graph import Graph
 
 
 class TritonPythonModel:

@@ -23,6 +23,7 @@ def _own_environment(tmp_path_factory):
             patch.delenv(name)
         patch.setenv("FEEDSIFT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("FEEDSIFT_PRECISION", "f32")
+        patch.setenv("FEEDSIFT_DEVICE", "cpu")
         patch.chdir(tmp_path_factory.mktemp("cwd"))
         yield
 

@@ -5,6 +5,7 @@ imports nothing from feedsift.
 """
 
 import os
+import platform
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,9 @@ os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 import numpy as np
 import openvino
 from numpy.typing import NDArray
+
+# Beside `model.onnx`, for a model that was measured for it.
+INT8_FILE = "int8.xml"
 
 
 class Graph:
@@ -23,6 +27,8 @@ class Graph:
         if precision == "auto":
             has_bf16 = "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
             precision = "bf16" if has_bf16 else "f32"
+            if path.with_name(INT8_FILE).exists() and platform.machine() == "x86_64":
+                path = path.with_name(INT8_FILE)
         compiled = core.compile_model(
             str(path),
             "CPU",
@@ -30,11 +36,12 @@ class Graph:
             {"INFERENCE_PRECISION_HINT": precision, "ENABLE_CPU_PINNING": False},
         )
         self._request = compiled.create_infer_request()
-        # In bfloat16 the image graph rounds differently at some batch sizes, which would make a
+        # Below float32 the image graph rounds differently at some batch sizes, which would make a
         # verdict depend on its batch. One image fills a CPU almost as well.
+        is_rounded = precision == "bf16" or path.name == INT8_FILE
         takes_images = any("pixels" in port.names for port in compiled.inputs)
         has_no_batch = compiled.input(0).partial_shape[0].is_static
-        self._one_at_a_time = has_no_batch or (takes_images and precision == "bf16")
+        self._one_at_a_time = has_no_batch or (takes_images and is_rounded)
 
     def __call__(self, inputs: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
         if not self._one_at_a_time:

@@ -113,6 +113,7 @@ class Repository:
         else:
             _update(version / "model.py", (TEMPLATES / "graph_model.py").read_text())
             _update(version / "graph.py", Path(__file__).with_name("graph.py").read_text())
+            _update(version / "cuda_graph.py", (TEMPLATES / "cuda_graph.py").read_text())
 
     def _needs_export(self, name: str) -> bool:
         weights, card = shipped_weights(name), self.newest(name)

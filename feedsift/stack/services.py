@@ -12,7 +12,8 @@ from ..inference.repository import Repository
 from ..settings import Settings, without_secrets
 from ..terminal import say, stderr, warn
 from .processes import LOOPBACK, Service, accepts, feedsift_command, free_ports, interruptible
-from .triton import Ports, is_ready, start_triton, why_no_triton
+from .triton import Ports, is_ready, start_triton
+from .triton_install import why_no_triton
 
 _USUAL_PORTS = (9092, 6379, 8000, 8001, 8002)
 
