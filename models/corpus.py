@@ -67,6 +67,9 @@ class Corpus:
         titles = [torch.from_numpy(self.tokens[start : start + n]) for start, n in spans]
         return pad_sequence(titles, batch_first=True, padding_value=self.pad_id).long()
 
+    def id_batches(self, rows: Rows) -> Iterator[Tensor]:
+        return (self.ids(rows[at]) for at in self.by_length(rows, 4096))
+
     def tensors(self, batch: Batch, device: torch.device) -> tuple[Tensor, Tensor | None]:
         """The two arguments of `Network.forward`."""
         if self.title_states is None:

@@ -19,6 +19,7 @@ from feedsift.terminal import stderr
 
 from .checkpoint import Checkpoint
 from .graphs import ImageGraph, TitleGraph, card_of
+from .int8 import write_int8
 from .networks import Network
 from .networks.detectors import MaskRcnn
 from .networks.title_encoder import merge_adapters
@@ -60,6 +61,8 @@ def export(
             contexts = [title(**case)[1] for case in cases]
             cases = [{"context": c, "pixels": _pictures(len(c), size)} for c in contexts]
             _check(image, staged / "image", cases)
+            if network.ranges:
+                write_int8(staged / "image", network.ranges)
         is_shipped = checkpoint.path == shipped_weights(name)
         version = SHIPPED_VERSION if is_shipped else repository.next_version(name)
         card = card_of(checkpoint, network, name, version)

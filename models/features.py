@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,13 +16,14 @@ from torch import Tensor
 from feedsift.images import UnusableImage, prepare_image
 from feedsift.terminal import progress_bars, warn
 
-from .corpus import NO_IMAGE, Corpus
+from .corpus import NO_IMAGE, Corpus, Rows
 from .networks import Network, Single
 from .networks.detectors import BOXES
 from .renditions import rendition
 
 _FORMAT = 1
 _TITLES_AT_ONCE = 2048
+_RANGE_IMAGES = 200
 
 
 class FeatureFile:
@@ -72,6 +74,20 @@ class FeatureCache:
                 self._corpus.image_views = [self._images(network, view) for view in range(views)]
                 self._drop_unusable_images()
 
+    def measure_ranges(self, network: Network, rows: Rows) -> None:
+        """On some of these posts' images, in turn at each size and compression."""
+        chosen = np.random.default_rng(0).permutation(self._corpus.with_image(rows))
+        paths = [self._corpus.image_paths[i] for i in self._corpus.images[chosen[:_RANGE_IMAGES]]]
+
+        def see_all() -> None:
+            for number, path in enumerate(paths):
+                pixels = torch.tensor(_load(path, network.image_size or 0, view=number % 2))
+                network.see(pixels[None].to(self._accelerator.device))
+
+        if network.ranges:
+            with self._accelerator.autocast():
+                network.ranges.measure(see_all)
+
     def _titles(self, network: Single, title_weights: str) -> FeatureFile:
         corpus, encoder = self._corpus, network.title_encoder
         key = (network.spec.title_encoder, encoder.frozen_layers, title_weights, corpus.tokens)
@@ -118,18 +134,11 @@ class FeatureCache:
         encode: Callable[[Tensor, int], Tensor],
     ) -> FeatureFile:
         """A row for each image, all NaN for one that cannot be used."""
-
-        def load(path: str) -> np.ndarray | None:
-            try:
-                return prepare_image(rendition(Path(path).read_bytes(), view), size)
-            except UnusableImage:
-                return None
-
         paths = self._corpus.image_paths
         stamps = np.fromiter((Path(path).stat().st_mtime_ns for path in paths), np.int64)
         file = FeatureFile(self._folder, (key, size, view, stamps, *paths), shape)
         file.keep(len(file))
-        blank = np.zeros((size, size, 3), np.uint8)
+        blank, load = np.zeros((size, size, 3), np.uint8), partial(_load, size=size, view=view)
         with progress_bars() as bars, ThreadPoolExecutor() as readers:
             bar = bars.add_task("Encoding images", total=len(paths), completed=len(file))
             for start in range(len(file), len(paths), self._images_at_once):
@@ -148,3 +157,10 @@ class FeatureCache:
         if unusable:
             warn(f"{len(unusable):,} images cannot be used, and their posts count as having none.")
             corpus.images[np.isin(corpus.images, unusable)] = NO_IMAGE
+
+
+def _load(path: str, size: int, view: int) -> np.ndarray | None:
+    try:
+        return prepare_image(rendition(Path(path).read_bytes(), view), size)
+    except UnusableImage:
+        return None

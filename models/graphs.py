@@ -12,6 +12,7 @@ from feedsift.inference.repository import digest_of
 
 from .checkpoint import Checkpoint
 from .networks import Network
+from .networks.phrases import with_phrases
 from .trainer import make_accelerator
 
 
@@ -22,7 +23,13 @@ class TitleGraph(nn.Module):
 
     def forward(self, ids: Tensor) -> tuple[Tensor, Tensor]:
         context = self.network.summarise(self.network.read(ids.long()))
-        return self.network.decide(context, None), context
+        logits = self.network.decide(context, None)
+        if not self.network.phrases:
+            return logits, context
+        # The image graph has no ids, so this travels as one more column of the context.
+        evidence = self.network.phrases(ids.long())
+        column = evidence[:, None].expand(-1, context.shape[1], 1)
+        return with_phrases(logits, evidence), torch.cat([context, column], 2)
 
 
 class ImageGraph(nn.Module):
@@ -31,7 +38,10 @@ class ImageGraph(nn.Module):
         self.network = network
 
     def forward(self, context: Tensor, pixels: Tensor) -> tuple[Tensor]:
-        return (self.network.decide(context, self.network.see(pixels)),)
+        image = self.network.see(pixels)
+        if not self.network.phrases:
+            return (self.network.decide(context, image),)
+        return (with_phrases(self.network.decide(context[..., :-1], image), context[:, 0, -1:]),)
 
 
 @torch.no_grad()

@@ -17,7 +17,14 @@ from .spec import Schedule, Spec
 from .training import Job
 
 # What a compact model takes from its title model.
-_OF_THE_TITLE_MODEL = ("ways", "ordinary", "title_encoder", "unfrozen_layers", "adapter_rank")
+_OF_THE_TITLE_MODEL = (
+    "ways",
+    "ordinary",
+    "title_encoder",
+    "unfrozen_layers",
+    "adapter_rank",
+    "phrases",
+)
 _ALL_LAYERS = 1000
 
 

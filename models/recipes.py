@@ -10,6 +10,8 @@ _SIGLIP = "google/siglip2-base-patch16-224"
 _DETR = "facebook/detr-resnet-50"
 _STUDY = {"learning_rate": 5e-5, "epochs": 3}
 _ON_TITLE_MODEL = {"compact": True, "image_encoder": _SIGLIP, "image_dropout": 0}
+# Detail beyond this size tells more about how an image was saved than about its class.
+_BLURRED = {"image_size": 160, "image_views": 3}
 
 FULL_SIZE: dict[str, dict[str, Any]] = {
     "title": {
@@ -17,6 +19,7 @@ FULL_SIZE: dict[str, dict[str, Any]] = {
         "image_encoder": None,
         "unfrozen_layers": 9,
         "adapter_rank": 32,
+        "phrases": True,
         "epochs": 2,
         "accumulate": 2,
         "learning_rate": 6e-4,
@@ -34,10 +37,10 @@ FULL_SIZE: dict[str, dict[str, Any]] = {
     "ensemble": {},
 }
 COMPACT: dict[str, dict[str, Any]] = {
-    "default": {**_ON_TITLE_MODEL, "image_views": 2},
+    "default": {**_ON_TITLE_MODEL, **_BLURRED, "int8": True},
     "mbert": {
         **_ON_TITLE_MODEL,
-        "image_views": 2,
+        **_BLURRED,
         "width": 128,
         "epochs": 3,
         "learning_rate": 1e-3,

@@ -23,8 +23,11 @@ class Spec(BaseModel):
     unfrozen_layers: int = Field(2, ge=0, description="Top layers of the title encoder to train")
     adapter_rank: int = Field(0, ge=0, description="Train those layers through low-rank adapters")
     train_embeddings: bool = False
+    phrases: bool = Field(False, description="Counts of words and pairs help the ordinary class")
 
     image_encoder: str | None = "microsoft/resnet-50"
+    image_size: int | None = Field(None, ge=16, description="Side of the picture, if smaller")
+    int8: bool = Field(False, description="On a CPU, serve the transformer encoders in int8")
     detector: str | None = None
     regions: int = Field(36, ge=1)
 

@@ -16,6 +16,7 @@ from feedsift.terminal import progress_bars, say
 
 from .corpus import NO_IMAGE, Batch, Corpus, Rows
 from .networks import Network
+from .networks.phrases import with_phrases
 from .spec import Schedule
 
 SAVE_EVERY_SECONDS = 180
@@ -114,6 +115,9 @@ class Trainer:
             batch = Batch(rows[at], None if images is None else images[at])
             with self.accelerator.autocast():
                 output = network(*self.corpus.tensors(batch, self.accelerator.device))
+            if network.phrases:
+                ids = self.corpus.ids(batch.rows).to(output.device)
+                output = with_phrases(output.float(), network.phrases(ids))
             logits[at] = output.float().cpu()
         return logits
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from feedsift.calibration import Calibration
+from feedsift.calibration import Calibration, fake_columns
 from feedsift.errors import FeedsiftError
 from feedsift.inference.repository import digest_of
 from feedsift.labels import CLASSES
@@ -59,11 +59,8 @@ class Training:
         self.network = _starting_network(job).to(self.accelerator.device)
         self.corpus = corpus = Corpus(dict(self._parts()), self.network.tokenizer)
         self._title_weights = digest_of(job.title_model.path) if job.title_model else ""
-        FeatureCache(job.cache, corpus, self.accelerator).attach(
-            self.network,
-            job.schedule.image_views,
-            self._title_weights,
-        )
+        self.features = FeatureCache(job.cache, corpus, self.accelerator)
+        self.features.attach(self.network, job.schedule.image_views, self._title_weights)
         validation = corpus.parts["validation"]
         self.validation, spare = np.split(validation, [job.schedule.validation_rows or 10**9])
         self.validation = self.validation[:_MAX_CALIBRATION_ROWS]
@@ -104,6 +101,8 @@ class Training:
             say(f"Training on {counts['posts']:,} posts, {counts['images']:,} with images")
             self._fit(rows, state_file)
         if self.accelerator.is_main_process:
+            self._count_phrases(rows)
+            self.features.measure_ranges(self.network, rows)
             round_for_saving(self.network)
             if self.network.image_size and not held:
                 held = [self._with_images(pictured, corpus.parts["ordinary validation"])]
@@ -175,6 +174,13 @@ class Training:
                 fit_probe(network, self.corpus, rows, self.mix, self._lessons)
                 return
         self.trainer.fit(network, rows, self.corpus.parts["ordinary"], state_file)
+
+    def _count_phrases(self, rows: Rows) -> None:
+        corpus, ordinary = self.corpus, self.corpus.parts["ordinary"]
+        # A model that builds on another has that one's counts.
+        if self.network.phrases and not (self.job.start_from or self.job.title_model):
+            fakes = rows[np.isin(corpus.labels[rows], fake_columns(self.job.spec.ways))]
+            self.network.phrases.fit(corpus.id_batches(fakes), corpus.id_batches(ordinary))
 
     @cached_property
     def _lessons(self) -> Lessons | None:

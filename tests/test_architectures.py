@@ -59,12 +59,14 @@ def server(workshop, checkpoints, tmp_path_factory):
 
 
 def scores(engine, posts, images, settings):
+    """With the risk in the last column."""
+
     async def judge_all():
         opened = engine()
         judge = Judge(opened, FolderImages(images, 10**7), settings, patient=True)
         verdicts = await asyncio.gather(*(judge.judge(post, Revision(0, 0)) for post in posts))
         await opened.close()
-        return np.array([[*verdict.scores.values()] for verdict in verdicts])
+        return np.array([[*verdict.scores.values(), verdict.risk] for verdict in verdicts])
 
     return asyncio.run(asyncio.wait_for(judge_all(), 120))
 
@@ -83,7 +85,7 @@ def test_it_learns_and_triton_answers_as_torch_does(name, workshop, checkpoints,
             lambda: TorchEngine(Checkpoint.open(checkpoints[name]), "f32"), posts, images, settings
         )
         assert np.abs(served - expected).max() < 2e-3
-        accuracy = (served.argmax(1) == labels).mean()
+        accuracy = (served[:, :-1].argmax(1) == labels).mean()
         # A title tells the animal, which leaves two classes. Only the image tells those apart.
         assert accuracy >= 0.95 if images and name != "text" else accuracy <= 0.7
     for model in repository.glob(f"{name}_*"):

@@ -11,11 +11,12 @@ import pytest
 import torch
 
 from feedsift.images import prepare_image
-from feedsift.inference.graph import Graph
+from feedsift.inference.graph import INT8_FILE, Graph
 from feedsift.inference.repository import TEMPLATES, Repository
 from feedsift.models.checkpoint import Checkpoint
 from feedsift.stack.processes import feedsift_command
 from feedsift.stack.samples import SAMPLES
+from feedsift.titles import TitleTokenizer
 
 from .support.rig import as_env, eventually, json_lines, run
 from .support.servers import CACHE
@@ -110,15 +111,30 @@ def test_the_weights_keep_to_their_size():
     assert sizes["title"] + sizes["default"] <= 25e6 and sum(sizes.values()) <= 35e6
 
 
-def test_a_verdict_with_an_image_does_not_depend_on_its_batch():
+@pytest.fixture(scope="module")
+def image_graph():
+    """The default model's file, and the samples as its inputs."""
     repository = Repository(CACHE / "model_repo")
-    graph = Graph(repository.graph_file(repository.require("default"), "image"))
-    pixels = np.stack([prepare_image(path.read_bytes(), 224) for path in SAMPLES.glob("*.jpg")])
-    inputs = {
-        "pixels": pixels,
-        "context": np.random.default_rng(0).normal(size=(len(pixels), 1, 768)).astype("f"),
+    card = repository.require("default")
+    files = sorted(SAMPLES.glob("*.jpg"))
+    ids = np.tile(TitleTokenizer(card.tokenizer, card.pad_id)("Look at this"), (len(files), 1))
+    return repository.graph_file(card, "image"), {
+        "context": Graph(repository.graph_file(card, "title"))({"ids": ids})["context"],
+        "pixels": np.stack([prepare_image(file.read_bytes(), card.image_size) for file in files]),
     }
+
+
+def test_a_verdict_with_an_image_does_not_depend_on_its_batch(image_graph):
+    path, inputs = image_graph
+    graph = Graph(path)
     together = graph(inputs)["logits"]
     for size in (1, 3):
         some = graph({name: rows[:size] for name, rows in inputs.items()})["logits"]
         assert some == pytest.approx(together[:size], abs=1e-4)
+
+
+def test_int8_stays_close_to_float32(image_graph):
+    path, inputs = image_graph
+    assert path.with_name(INT8_FILE).exists()
+    exact, rounded = (Graph(path, precision)(inputs)["logits"] for precision in ("f32", "auto"))
+    assert 0 < np.abs(rounded - exact).mean() < exact.std(0).mean() / 5

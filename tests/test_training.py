@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 from google.protobuf import text_format
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 from torchvision.models.detection import maskrcnn_resnet50_fpn
 from tritonclient.grpc.model_config_pb2 import ModelConfig, ModelInstanceGroup
 
@@ -20,6 +20,7 @@ from feedsift.inference.repository import Repository
 from feedsift.models import trainer
 from feedsift.models.checkpoint import Checkpoint
 from feedsift.models.networks.image_encoder import ImageEncoder
+from feedsift.models.networks.phrases import Phrases
 from feedsift.stack.processes import LOOPBACK, free_ports
 
 from .support import tiny
@@ -153,6 +154,23 @@ def test_mask_rcnn_gives_regions_in_training_and_in_the_exported_graph(workshop,
     assert (boxes >= 0).all() and (boxes <= 1).all() and (boxes[1:, -1] < 1).any()
     workshop.export(path, "rcnn", tmp_path / "model_repo")
     assert Repository(tmp_path / "model_repo").newest("rcnn").image_size == 320
+
+
+def test_phrases_tell_fakes_from_ordinary_posts_whatever_the_padding():
+    phrases = Phrases(vocabulary=10, pad_id=0)
+    fake, ordinary = torch.tensor([[1, 2, 3]]), torch.tensor([[3, 2, 1]])
+    phrases.fit([fake] * 9, [ordinary] * 50)
+    assert phrases(ordinary) < 0 < phrases(fake) == phrases(torch.tensor([[1, 2, 3, 0, 0]]))
+    assert phrases(torch.tensor([[7, 8]])) == 0
+
+
+def test_a_checkpoint_of_the_first_release_opens(checkpoint, tmp_path):
+    header = Checkpoint.open(checkpoint).header.model_dump()
+    for added_since in ("phrases", "image_size", "int8"):
+        del header["spec"][added_since]
+    save_file(load_file(checkpoint), tmp_path / "old", {"feedsift": json.dumps(header)})
+    network = Checkpoint.open(tmp_path / "old").network()
+    assert (network.spec, network.image_size) == (Checkpoint.open(checkpoint).header.spec, 224)
 
 
 def test_a_file_that_is_no_checkpoint_is_named(tmp_path):

@@ -17,6 +17,7 @@ class Ensemble(Network):
     def __init__(self, spec: Spec) -> None:
         super().__init__()
         self.spec = spec
+        self.phrases = self.ranges = None
         self.singles = [Single(member) for member in spec.members]
         self.members = nn.ModuleList(self.singles)
         self.tokenizer = self.singles[0].tokenizer

@@ -44,6 +44,7 @@ class ImageEncoder(nn.Module):
         if layout == "regions" and spec.detector:
             self.detector = load_detector(spec.detector)
         self.size: int = DETECTOR_SIZE if self.detector else self.backbone_size
+        self.size = min(self.size, spec.image_size or self.size)
         self.requires_grad_(False).eval()
         cells = self.grid(torch.zeros(1, self.size, self.size, 3, dtype=torch.uint8))
         self.width: int = cells.shape[2]
@@ -64,7 +65,8 @@ class ImageEncoder(nn.Module):
         """[batch, cells, width], row by row."""
         image = (pixels.permute(0, 3, 1, 2).float() - self.mean) / self.spread
         if image.shape[-1] != self.backbone_size:
-            image = interpolate(image, self.backbone_size, mode="bilinear")
+            mode = "bicubic" if self.size < self.backbone_size else "bilinear"
+            image = interpolate(image, self.backbone_size, mode=mode)
         states: Tensor = self.backbone(pixel_values=image).last_hidden_state
         if states.ndim == 4:
             return states.flatten(2).transpose(1, 2)

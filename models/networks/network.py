@@ -7,6 +7,8 @@ from torch import Tensor, nn
 from feedsift.titles import TitleTokenizer
 
 from ..spec import Spec
+from .phrases import Phrases
+from .ranges import Ranges
 
 
 class Network(nn.Module, ABC):
@@ -17,6 +19,8 @@ class Network(nn.Module, ABC):
     image_size: int | None
     # The parameters that did not come from a pretrained encoder, which a checkpoint stores.
     learned: set[str]
+    phrases: Phrases | None
+    ranges: Ranges | None
 
     @abstractmethod
     def read(self, ids: Tensor) -> Tensor:

@@ -16,7 +16,9 @@ from .mac import Mac
 from .mbert import MBert
 from .murel import Murel
 from .network import Network
+from .phrases import Phrases
 from .probe import Probe
+from .ranges import Ranges
 from .title_encoder import TitleEncoder
 from .vilbert import Vilbert
 
@@ -56,6 +58,14 @@ class Single(Network):
         self.image_size = self.image_encoder.size if self.image_encoder else None
         self.fusion = self.new_fusion() if spec.architecture != "title" else None
         self.learned = {name for name, p in self.named_parameters() if p.requires_grad}
+        self.phrases = self.ranges = None
+        if spec.phrases and spec.ordinary:
+            words = self.title_encoder.embeddings.word_embeddings.num_embeddings
+            self.phrases = Phrases(words, self.tokenizer.pad_id)
+            self.learned.add("phrases.log_odds")
+        if spec.int8 and self.image_encoder and self.image_encoder.is_siglip:
+            self.ranges = Ranges(self.image_encoder.backbone.encoder.layers)
+            self.learned.add("ranges.values")
         if spec.compact and self.title_head:
             self.title_encoder.freeze()
             self.title_head.requires_grad_(False)
