@@ -5,7 +5,10 @@ Give it a Fakeddit folder with `with_images.tsv`, and a folder of ordinary posts
 
 import io
 import json
+import os
+import shutil
 import subprocess
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -29,12 +32,17 @@ RENDITIONS = {
     "JPEG quality 50": (1, "JPEG", 50),
     "double size, WebP": (2, "WEBP", 80),
 }
+_REFERENCE = "in float32, skipping no image"
+_ORDINARY_PER_FOLD = 150
 
 
-def classify(posts: list[Post], images: Path, *options: str | Path) -> list[Verdict]:
+def classify(
+    posts: list[Post], images: Path, *options: str | Path, precision: str = "auto"
+) -> list[Verdict]:
     lines = b"\n".join(map(orjson.dumps, posts))
     command = feedsift_command("classify", "-", "--images", images, *options)
-    output = subprocess.run(command, input=lines, stdout=subprocess.PIPE, check=True).stdout
+    env = os.environ | {"FEEDSIFT_PRECISION": precision}
+    output = subprocess.check_output(command, input=lines, env=env)
     return list(map(parse_verdict, output.splitlines()))
 
 
@@ -88,69 +96,38 @@ def titles(fakeddit: Path, ordinary: list[Post], nothing: Path, model: str) -> N
     )
 
 
-def with_images(
-    fakeddit: Path, folder: Path, ordinary: list[Post], work: Path, model: str, sample: int
-) -> None:
+def with_images(fakeddit: Path, folder: Path, ordinary: list[Post], work: Path, model: str) -> None:
     """Each fold gets a model that has seen none of its images."""
     examples = list(read_examples(fakeddit / "with_images.tsv", 6, fakeddit / "images"))
     counts = np.bincount([e.label for e in read_examples(fakeddit / "multimodal_validate.tsv", 6)])
-    results = {
-        name: [] for name in ("held", "as served", "always", "ordinary", "sample", *RENDITIONS)
-    }
+    results, tested = defaultdict(list), []
     for fold in range(FOLDS):
         checkpoint, repository = work / f"{fold}.safetensors", work / f"repository{fold}"
-        train = [
-            "train",
-            fakeddit,
-            "--ordinary",
-            folder,
-            "--model",
-            model,
-            "--compact",
-            "--fold",
-            str(fold),
-        ]
-        subprocess.run(
-            feedsift_command(*train, "--title-model", "title", "--out", checkpoint), check=True
-        )
-        subprocess.run(
-            feedsift_command("export", checkpoint, "--model-repo", repository), check=True
-        )
+        train = ["train", fakeddit, "--ordinary", folder, "--model", model, "--compact"]
+        train += ["--fold", str(fold), "--title-model", "title", "--out", checkpoint]
+        for command in (train, ["export", checkpoint, "--model-repo", repository]):
+            subprocess.run(feedsift_command(*command), check=True)
         held = [example for example in examples if fold_of(example.post.id) == fold]
+        tested += held
         (images := work / f"images{fold}").mkdir()
-        groups = _variants(held, ordinary[fold::FOLDS][:sample], images, sample)
+        groups = _variants(held, ordinary[fold::FOLDS][:_ORDINARY_PER_FOLD], images)
         options = ("--model", model, "--model-repo", repository)
-        verdicts = iter(
-            classify([post for group in groups.values() for post in group], images, *options)
-        )
+        posts = [post for group in groups.values() for post in group]
+        verdicts = iter(classify(posts, images, *options))
         for name, group in groups.items():
             results[name] += [next(verdicts) for _ in group]
-        served = results["as served"][-len(held) :]
-        results["sample"] += served[:sample]
-        results["held"] += held
         _never_skip(Repository(repository), model)
-        skipped = [
-            e.post for e, verdict in zip(held, served, strict=True) if verdict.image == "not_needed"
-        ]
-        looked = (
-            {verdict.id: verdict for verdict in classify(skipped, images, *options)}
-            if skipped
-            else {}
-        )
-        results["always"] += [looked.get(verdict.id, verdict) for verdict in served]
-    for name in ("as served", "always"):
-        report_quality(
-            f"with images, {name}", results[name], results["held"], counts / counts.sum()
-        )
+        results[_REFERENCE] += classify(groups["as served"], images, *options, precision="f32")
+        shutil.rmtree(repository)
+    for name in ("as served", _REFERENCE):
+        report_quality(f"with images, {name}", results[name], tested, counts / counts.sum())
     report_actions("ordinary titles with an everyday photo", results["ordinary"])
     for name in RENDITIONS:
-        changed = scores_of(results[name]).argmax(1) != scores_of(results["sample"]).argmax(1)
+        changed = scores_of(results[name]).argmax(1) != scores_of(results["as served"]).argmax(1)
         report(f"top class changed by {name}", posts=len(changed), share=changed.mean())
 
 
-def _variants(
-    held: list[Example], ordinary: list[Post], images: Path, sample: int
-) -> dict[str, list[Post]]:
+def _variants(held: list[Example], ordinary: list[Post], images: Path) -> dict[str, list[Post]]:
     groups = {name: [] for name in ("as served", "ordinary", *RENDITIONS)}
 
     def add(group: str, post: Post, data: bytes) -> None:
@@ -163,7 +140,7 @@ def _variants(
     photos = [example.image for example in held if example.label == 0]
     for number, post in enumerate(ordinary):
         add("ordinary", post, photos[number % len(photos)].read_bytes())
-    for example in held[:sample]:
+    for example in held:
         picture = Image.open(example.image).convert("RGB")
         for name, (scale, kind, quality) in RENDITIONS.items():
             size = [min(4000, round(scale * side)) for side in picture.size]
@@ -180,16 +157,14 @@ def _never_skip(repository: Repository, model: str) -> None:
     (repository.root / f"{model}_card/{card.version}/card.json").write_text(card.model_dump_json())
 
 
-def main(
-    fakeddit: Path, ordinary: Path, model: str = "default", part: str = "all", sample: int = 100
-):
-    """`part` is titles, images or all. `sample` posts of each fold are altered."""
+def main(fakeddit: Path, ordinary: Path, model: str = "default", part: str = "all"):
+    """`part` is titles, images or all."""
     everyday = [e.post for e in read_examples(ordinary / "test.tsv", 6, ordinary=True)]
     with TemporaryDirectory() as work:
         if part != "images":
             titles(fakeddit, everyday, Path(work), model)
         if part != "titles":
-            with_images(fakeddit, ordinary, everyday, Path(work), model, sample)
+            with_images(fakeddit, ordinary, everyday, Path(work), model)
 
 
 if __name__ == "__main__":

@@ -62,7 +62,7 @@ def export(
             cases = [{"context": c, "pixels": _pictures(len(c), size)} for c in contexts]
             _check(image, staged / "image", cases)
             if network.ranges:
-                write_int8(staged / "image", network.ranges)
+                write_int8(staged / "image", network.ranges, size)
         is_shipped = checkpoint.path == shipped_weights(name)
         version = SHIPPED_VERSION if is_shipped else repository.next_version(name)
         card = card_of(checkpoint, network, name, version)

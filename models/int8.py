@@ -1,4 +1,4 @@
-"""Writes a copy of a graph whose encoder layers multiply in int8, for OpenVINO on a CPU."""
+"""Writes a copy of the image graph whose encoder layers multiply in int8, for OpenVINO on a CPU."""
 
 from pathlib import Path
 from typing import Any
@@ -19,14 +19,16 @@ _FINEST = 0.75
 _ops = openvino.opset13
 
 
-def write_int8(folder: Path, ranges: Ranges) -> bool:
-    """False if `folder/model.onnx` has none of the measured layers."""
+def write_int8(folder: Path, ranges: Ranges, size: int) -> None:
+    """Takes the image graph in `folder`, whose pictures have this size."""
     # The exporter keeps no names for transposed weights, so a layer is known by its values.
     measured = {
         layer.weight.detach().numpy()[:, 0].tobytes(): (layer, values.numpy())
         for layer, values in ranges.by_layer()
     }
     model = openvino.Core().read_model(folder / "model.onnx")
+    # OpenVINO rounds each input on a grid of its own only where shapes are fixed.
+    model.reshape({"pixels": [1, size, size, 3], "context": [1, -1, -1]})
     # Query, key and value take the same input, which is rounded once.
     rounded: dict[str, Any] = {}
     for node in model.get_ordered_ops():
@@ -48,9 +50,7 @@ def write_int8(folder: Path, ranges: Ranges) -> bool:
         product = _ops.matmul(rounded[source.any_name], weights, False, True)
         (with_bias,) = node.output(0).get_target_inputs()
         with_bias.get_node().output(0).replace(_ops.add(product, bias).output(0))
-    if rounded:
-        openvino.save_model(model, folder / INT8_FILE, compress_to_fp16=False)
-    return bool(rounded)
+    openvino.save_model(model, folder / INT8_FILE, compress_to_fp16=False)
 
 
 def _constant_weight(node: Any) -> Floats | None:

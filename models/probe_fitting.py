@@ -20,7 +20,7 @@ _PROMPT_SHARPNESS = 100
 # The prior on the probe's weights, which are those of a unit vector. Chosen by cross-validation.
 _PROBE_SPREAD = 2.0
 # The cost of giving two renditions of one image different logits.
-_INSTABILITY_COST = 0.02
+_INSTABILITY_COST = 0.03
 
 
 def fit_probe(

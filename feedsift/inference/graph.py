@@ -5,7 +5,7 @@ imports nothing from feedsift.
 """
 
 import os
-import platform
+import re
 from pathlib import Path
 from typing import Any
 
@@ -25,9 +25,8 @@ class Graph:
     def __init__(self, path: Path, precision: str = "auto") -> None:
         core = openvino.Core()
         if precision == "auto":
-            has_bf16 = "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
-            precision = "bf16" if has_bf16 else "f32"
-            if path.with_name(INT8_FILE).exists() and platform.machine() == "x86_64":
+            precision = "bf16" if _has_bf16(core) else "f32"
+            if path.with_name(INT8_FILE).exists() and _has_vnni():
                 path = path.with_name(INT8_FILE)
         compiled = core.compile_model(
             str(path),
@@ -36,12 +35,11 @@ class Graph:
             {"INFERENCE_PRECISION_HINT": precision, "ENABLE_CPU_PINNING": False},
         )
         self._request = compiled.create_infer_request()
-        # Below float32 the image graph rounds differently at some batch sizes, which would make a
+        # In bfloat16 the image graph rounds differently at some batch sizes, which would make a
         # verdict depend on its batch. One image fills a CPU almost as well.
-        is_rounded = precision == "bf16" or path.name == INT8_FILE
         takes_images = any("pixels" in port.names for port in compiled.inputs)
         has_no_batch = compiled.input(0).partial_shape[0].is_static
-        self._one_at_a_time = has_no_batch or (takes_images and is_rounded)
+        self._one_at_a_time = has_no_batch or (takes_images and precision == "bf16")
 
     def __call__(self, inputs: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
         if not self._one_at_a_time:
@@ -53,3 +51,19 @@ class Graph:
     def _infer(self, inputs: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
         outputs = self._request.infer(inputs)
         return {n: v for port, v in outputs.items() for n in port.names & {"logits", "context"}}
+
+
+def _has_bf16(core: Any) -> bool:
+    return _allowed("16") and "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+
+
+def _has_vnni() -> bool:
+    """Without these instructions int8 is no faster, and its sums overflow."""
+    cpu = Path("/proc/cpuinfo")
+    return _allowed("16|VNNI") and cpu.exists() and "_vnni" in cpu.read_text()
+
+
+def _allowed(instructions: str) -> bool:
+    # OpenVINO's kernels obey this limit, but its list of capabilities does not.
+    limit = os.environ.get("ONEDNN_MAX_CPU_ISA") or "ALL"
+    return bool(re.search(f"{instructions}|AMX|AVX10|ALL|DEFAULT", limit.upper()))

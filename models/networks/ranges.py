@@ -1,4 +1,4 @@
-"""What values the encoders' linear layers meet on real posts. An int8 graph is fitted to them."""
+"""What values an encoder's linear layers meet on real posts. An int8 graph is fitted to them."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
