@@ -14,7 +14,7 @@ import numpy as np
 import onnx
 import onnxruntime
 from numpy.typing import NDArray
-from onnxruntime.transformers.onnx_model import OnnxModel
+from onnxruntime.transformers.float16 import convert_float_to_float16
 
 CUDA = "CUDAExecutionProvider"
 # A search for the best convolution would start again at each new batch size.
@@ -23,11 +23,10 @@ _OPTIONS = {CUDA: {"cudnn_conv_algo_search": "HEURISTIC"}}
 
 class CudaGraph:
     def __init__(self, path: Path, precision: str = "auto", provider: str = CUDA) -> None:
-        model = OnnxModel(onnx.load(path))
+        model = onnx.load(path)
         if precision != "f32":
-            model.convert_float_to_float16(use_symbolic_shape_infer=False, keep_io_types=True)
-            model.topological_sort()
-        self._session = _open(model.model, provider)
+            model = convert_float_to_float16(model, keep_io_types=True)
+        self._session = _open(model, provider)
         self._outputs = [output.name for output in self._session.get_outputs()]
         self._one_at_a_time = self._session.get_inputs()[0].shape[0] == 1
 
