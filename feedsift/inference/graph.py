@@ -6,7 +6,6 @@ imports nothing from feedsift.
 
 import os
 import re
-from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,6 @@ import numpy as np
 import openvino
 from numpy.typing import NDArray
 
-Tensors = dict[str, NDArray[Any]]
 # Beside `model.onnx`, for a model that was measured for it.
 INT8_FILE = "int8.xml"
 
@@ -30,40 +28,30 @@ class Graph:
             precision = "bf16" if _has_bf16(core) else "f32"
             if path.with_name(INT8_FILE).exists() and _has_vnni():
                 path = path.with_name(INT8_FILE)
-        model = core.read_model(path)
-        # Images go one at a time, each on its own cores. That wastes less than sharing one batch
-        # out, and their rounding would otherwise depend on the size of the batch.
-        self._one_at_a_time = any("pixels" in port.names for port in model.inputs)
-        options = {
-            "INFERENCE_PRECISION_HINT": precision,
-            "PERFORMANCE_HINT": "THROUGHPUT" if self._one_at_a_time else "LATENCY",
+        compiled = core.compile_model(
+            str(path),
+            "CPU",
             # Pinned threads would put every graph of a server on the same cores.
-            "ENABLE_CPU_PINNING": False,
-        }
-        compiled = core.compile_model(model, "CPU", options)
-        streams = compiled.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS")
-        self._requests = [compiled.create_infer_request() for _ in range(streams)]
-        self._threads = ThreadPoolExecutor(streams)
+            {"INFERENCE_PRECISION_HINT": precision, "ENABLE_CPU_PINNING": False},
+        )
+        # Only one: with two streams at once, OpenVINO 2026.5 was seen to give a wrong answer.
+        self._request = compiled.create_infer_request()
+        # In bfloat16 the image graph rounds differently at some batch sizes, which would make a
+        # verdict depend on its batch. One image fills a CPU almost as well.
+        takes_images = any("pixels" in port.names for port in compiled.inputs)
+        has_no_batch = compiled.input(0).partial_shape[0].is_static
+        self._one_at_a_time = has_no_batch or (takes_images and precision == "bf16")
 
-    def __call__(self, inputs: Tensors) -> Tensors:
+    def __call__(self, inputs: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
         if not self._one_at_a_time:
-            return _infer(self._requests[0], inputs)
-        size = len(inputs["pixels"])
-        waiting, rows = iter(range(size)), {}
+            return self._infer(inputs)
+        size = len(next(iter(inputs.values())))
+        rows = [self._infer({k: v[i : i + 1] for k, v in inputs.items()}) for i in range(size)]
+        return {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
 
-        def work(request: Any) -> None:
-            for i in waiting:
-                rows[i] = _infer(request, {name: v[i : i + 1] for name, v in inputs.items()})
-
-        # All must have ended before one's error is raised, or the next call finds them busy.
-        for ended in wait([self._threads.submit(work, r) for r in self._requests[:size]]).done:
-            ended.result()
-        return {name: np.concatenate([rows[i][name] for i in range(size)]) for name in rows[0]}
-
-
-def _infer(request: Any, inputs: Tensors) -> Tensors:
-    outputs = request.infer(inputs)
-    return {n: v for port, v in outputs.items() for n in port.names & {"logits", "context"}}
+    def _infer(self, inputs: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+        outputs = self._request.infer(inputs)
+        return {n: v for port, v in outputs.items() for n in port.names & {"logits", "context"}}
 
 
 def _has_bf16(core: Any) -> bool:
