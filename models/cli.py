@@ -36,6 +36,9 @@ def train(
     start_from: Annotated[
         str | None, Option(help="Train this checkpoint further; `title` is the shipped one.")
     ] = None,
+    average_with: Annotated[
+        str | None, Option(help="An earlier run of this title model, to average with.")
+    ] = None,
     member: Annotated[list[str] | None, Option(help="A checkpoint of an ensemble.")] = None,
     vilbert_weights: Annotated[
         Path | None, Option(exists=True, dir_okay=False, help="Start from the 12-in-1 checkpoint.")

@@ -41,6 +41,7 @@ def plan_jobs(
     extra: list[Path] | None,
     fold: int | None,
     resume: bool,
+    average_with: str | None = None,
     **changes: Any,
 ) -> Iterator[Job]:
     """Run each job before asking for the next: a compact model reads its title model's file."""
@@ -79,6 +80,12 @@ def plan_jobs(
     )
     if earlier:
         job = replace(job, spec=earlier.header.spec)
+    if average_with:
+        job = replace(job, average_with=(other := Checkpoint.open(average_with)))
+        _require(
+            job.spec.architecture == "title" and other.header.spec == job.spec,
+            "--average-with takes a title model with the same options as this one",
+        )
     _require(not job.out.is_dir(), f"--out must name a file, and {job.out} is a folder")
     if spec.compact:
         if title_model is None:

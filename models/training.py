@@ -17,6 +17,7 @@ from feedsift.labels import CLASSES
 from feedsift.terminal import say
 
 from . import captions, dataset
+from .averaging import averaged, take_head
 from .calibrate import HeldOut, calibrate_images, calibrate_titles, class_weights
 from .captions import Lessons, learn_from_text_encoder
 from .checkpoint import Checkpoint, Header, round_for_saving, save_checkpoint
@@ -46,6 +47,7 @@ class Job:
     fold: int | None = None
     resume: bool = False
     start_from: Checkpoint | None = None
+    average_with: Checkpoint | None = None
     title_model: Checkpoint | None = None
     members: tuple[Checkpoint, ...] = ()
     vilbert_weights: Path | None = None
@@ -101,13 +103,15 @@ class Training:
             say(f"Training on {counts['posts']:,} posts, {counts['images']:,} with images")
             self._fit(rows, state_file)
         if self.accelerator.is_main_process:
+            if job.average_with:
+                self.network = averaged(self.network, job.average_with).to(self.accelerator.device)
             self._count_phrases(rows)
             self.features.measure_ranges(self.network, rows)
             round_for_saving(self.network)
             if self.network.image_size and not held:
                 held = [self._with_images(pictured, corpus.parts["ordinary validation"])]
             header = Header(
-                spec=job.spec,
+                spec=self.network.spec,
                 calibration=self._calibrate(held),
                 schedule=job.schedule,
                 trained_on=counts,
@@ -248,6 +252,8 @@ def _starting_network(job: Job) -> Network:
     network = build_network(job.spec)
     if base := job.start_from or job.title_model:
         network.load_state_dict(base.weights(), strict=False)
+    if job.average_with:
+        take_head(network, job.average_with)
     for index, member in enumerate(job.members):
         network.get_submodule(f"members.{index}").load_state_dict(member.weights(), strict=False)
     if job.vilbert_weights:

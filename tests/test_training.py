@@ -17,10 +17,12 @@ from tritonclient.grpc.model_config_pb2 import ModelConfig, ModelInstanceGroup
 from feedsift.errors import FeedsiftError
 from feedsift.inference.graph import Graph
 from feedsift.inference.repository import Repository
-from feedsift.models import trainer
+from feedsift.models import trainer, training
+from feedsift.models.averaging import averaged
 from feedsift.models.checkpoint import Checkpoint
 from feedsift.models.networks.image_encoder import ImageEncoder
 from feedsift.models.networks.phrases import Phrases
+from feedsift.models.networks.title_encoder import merge_adapters
 from feedsift.stack.processes import LOOPBACK, free_ports
 
 from .support import tiny
@@ -154,6 +156,21 @@ def test_mask_rcnn_gives_regions_in_training_and_in_the_exported_graph(workshop,
     assert (boxes >= 0).all() and (boxes <= 1).all() and (boxes[1:, -1] < 1).any()
     workshop.export(path, "rcnn", tmp_path / "model_repo")
     assert Repository(tmp_path / "model_repo").newest("rcnn").image_size == 320
+
+
+def test_two_runs_are_averaged_into_one_model(workshop, monkeypatch):
+    options = {"adapter_rank": 2, "epochs": 1}
+    first = workshop.train("first-run", "title", **options)
+    second = []
+    monkeypatch.setattr(training, "averaged", lambda n, c: second.append(n) or averaged(n, c))
+    both = workshop.train("both-runs", "title", seed=1, average_with=first, **options)
+    networks = [Checkpoint.open(first).network(), second[0], Checkpoint.open(both).network()]
+    for network in networks:
+        merge_adapters(network)
+    one, other, mean = (n.title_encoder.layers[1].output.dense.weight for n in networks)
+    assert torch.allclose(mean, (one + other) / 2, atol=(one - other).abs().max().item() / 100)
+    with pytest.raises(FeedsiftError, match="the same options"):
+        workshop.train("mismatch", "title", average_with=first, adapter_rank=3)
 
 
 def test_phrases_tell_fakes_from_ordinary_posts_whatever_the_padding():

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 _SLOTS = 2**20
 # The weight of the counts beside the encoder. Chosen on validation titles.
-_TRUST = 0.4
+_TRUST = 0.35
 
 
 class Phrases(nn.Module):
