@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_SECONDS_PER_POST = 0.0002
+_SECONDS_PER_POST = 0.0001
 _LONGEST_WAIT = 0.04
 
 

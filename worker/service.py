@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import signal
+import sys
 from contextlib import suppress
 from typing import Any
 
@@ -32,6 +33,8 @@ _LAST_COMMIT_SECONDS = 5
 
 async def run_worker(settings: Settings) -> None:
     """An unexpected error ends the process, and the group gives its partitions to another."""
+    # A post changes threads several times, and would wait 5 ms for Python's lock at each.
+    sys.setswitchinterval(0.001)
     told_to_stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, told_to_stop.set)

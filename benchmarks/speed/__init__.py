@@ -1,0 +1,1 @@
+"""`make bench`: feedsift beside its alternatives. docs/speed.md gives the method."""

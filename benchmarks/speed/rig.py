@@ -1,0 +1,198 @@
+"""The servers that every contender shares, and one timed run of posts through them."""
+
+import os
+import sys
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from feedsift.broker import Sender, ensure_topics, open_consumer, partitions_of, post_message
+from feedsift.inference.repository import Repository
+from feedsift.posts import Post
+from feedsift.settings import Settings
+from feedsift.stack import triton
+from feedsift.stack.processes import LOOPBACK, Service, free_ports
+from feedsift.verdicts import Verdict, parse_verdict
+from tests.support import servers
+
+from .traffic import Traffic
+
+_PATIENCE_SECONDS = 60
+_WARM_UP_SEED = 0
+_TICK = 0.02
+
+
+def cpu_seconds(service: Service) -> float:
+    """Of the process and its children, which share its session."""
+    ticks = 0
+    for path in Path("/proc").glob("[0-9]*/stat"):
+        try:
+            fields = path.read_text().rpartition(")")[2].split()
+        except OSError:
+            continue
+        if int(fields[3]) == service.process.pid:
+            ticks += int(fields[11]) + int(fields[12])
+    return ticks / os.sysconf("SC_CLK_TCK")
+
+
+def peak_megabytes(service: Service) -> float:
+    status = Path(f"/proc/{service.process.pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) / 1024
+
+
+@contextmanager
+def serving(settings: Settings, folder: Path) -> Iterator[tuple[Service, str]]:
+    """Triton with `settings.model`, and its address."""
+    ports = triton.Ports(*free_ports(3))
+    with triton.start_triton(settings, ports, folder / "triton.log", only=settings.model) as server:
+        server.wait_until(lambda: triton.is_ready(ports.http))
+        yield server, f"{LOOPBACK}:{ports.http}"
+
+
+@dataclass
+class Run:
+    # Times in seconds, sorted; and each post's wait for its verdict.
+    arrivals: np.ndarray
+    latencies: np.ndarray
+    cpu_ms: dict[str, float]
+    peak_mb: float
+    texts: list[bytes]
+
+    @property
+    def verdicts(self) -> list[Verdict]:
+        return list(map(parse_verdict, self.texts))
+
+    @property
+    def posts_per_second(self) -> float:
+        """Between the first and the last tenth, so that start and tail do not count."""
+        start, end = np.quantile(self.arrivals, [0.1, 0.9])
+        return 0.8 * len(self.arrivals) / (end - start)
+
+
+# Starts one consumer process, given the settings, the image host and a file for its log.
+Contender = Callable[[Settings, str, Path], Service]
+
+
+class Rig:
+    def __init__(self, settings: Settings, traffic: Traffic, folder: Path) -> None:
+        self._settings, self.traffic, self._folder = settings, traffic, folder
+        self.image_size = Repository(settings.repository).require(settings.model).image_size
+
+    def __enter__(self) -> "Rig":
+        with ExitStack() as exits:
+            self._triton, address = exits.enter_context(serving(self._settings, self._folder))
+            (port,) = free_ports(1)
+            command = [sys.executable, "-P", Path(__file__).with_name("image_host.py")]
+            command += [self.traffic.images, str(port)]
+            host = exits.enter_context(Service("image host", command, self._folder / "host.log"))
+            self._host, self.host = servers.listening(host, port), f"{LOOPBACK}:{port}"
+            self._settings = self._settings.model_copy(update={"triton": address})
+            self._exits = exits.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._exits.close()
+
+    def run(
+        self, contender: Contender, posts: list[Post], *, processes: int = 1, rate: float = 0
+    ) -> Run:
+        """Sends the posts at `rate`, or else all at once, to consumers that are warmed up."""
+        with ExitStack() as exits:
+            settings, others = self._fresh_sinks(exits, timely=bool(rate))
+            log = self._folder / "consumer.log"
+            fleet = [
+                exits.enter_context(contender(settings, self.host, log)) for _ in range(processes)
+            ]
+            stream = exits.enter_context(closing(_Stream(settings, fleet)))
+            stream.send(self.traffic.posts(16, _WARM_UP_SEED, self.host))
+            if processes > 1:
+                # The first to join did those alone. The others need time to get partitions.
+                time.sleep(6)
+                stream.send(self.traffic.posts(48, _WARM_UP_SEED - 1, self.host))
+            groups = {"consumers": fleet, "triton": [self._triton], "rest": [self._host, *others]}
+            before = {name: sum(map(cpu_seconds, group)) for name, group in groups.items()}
+            sent, arrived, texts = stream.send(posts, rate)
+            if any(b'"image":"unavailable"' in text for text in texts):
+                raise RuntimeError("an image was given up, so the run would count less work")
+            return Run(
+                arrivals=np.sort(arrived),
+                latencies=arrived - sent,
+                cpu_ms={
+                    name: 1000 * (sum(map(cpu_seconds, group)) - before[name]) / len(posts)
+                    for name, group in groups.items()
+                },
+                peak_mb=sum(map(peak_megabytes, fleet)),
+                texts=texts,
+            )
+
+    def _fresh_sinks(self, exits: ExitStack, *, timely: bool) -> tuple[Settings, list[Service]]:
+        name, (port,) = uuid.uuid4().hex[:8], free_ports(1)
+        started = [exits.enter_context(servers.start_redis(self._folder / name))]
+        if not servers.OWN_KAFKA:
+            started.append(exits.enter_context(servers.start_tansu(self._folder, port, port)))
+        values = {
+            "kafka": servers.OWN_KAFKA or f"{LOOPBACK}:{port}",
+            "redis": started[0].url,
+            **{key: f"{key}-{name}" for key in ("posts_topic", "verdicts_topic", "group")},
+        }
+        if not servers.OWN_KAFKA:
+            # tansu lets a first member wait for half of this.
+            values["session_seconds"] = 6
+        if timely and not servers.OWN_KAFKA:
+            # Unlike Kafka, tansu sleeps through half of this wait before it looks again.
+            values["kafka_fetch_wait_seconds"] = 0.01
+        settings = self._settings.model_copy(update=values)
+        ensure_topics(settings, settings.posts_topic, settings.verdicts_topic)
+        return settings, started
+
+
+class _Stream:
+    """Writes posts, and reads their verdicts from the topic."""
+
+    def __init__(self, settings: Settings, fleet: list[Service]) -> None:
+        self._settings, self._fleet = settings, fleet
+        self._sender = Sender(settings)
+        wait_ms = int(1000 * settings.kafka_fetch_wait_seconds)
+        self._reader = open_consumer(settings, fetch_max_wait_ms=wait_ms)
+        self._reader.assign(partitions_of(self._reader, settings.verdicts_topic))
+
+    def send(self, posts: list[Post], rate: float = 0) -> tuple[np.ndarray, np.ndarray, list]:
+        """When each post was due, when its verdict came, and the verdict."""
+        messages = [post_message(self._settings, post) for post in posts]
+        # In ticks, since a request for each post would take a core from the contender.
+        due = time.monotonic() + np.arange(len(posts)) / (rate or np.inf) // _TICK * _TICK
+        writer = threading.Thread(target=self._write, args=(messages, due), daemon=True)
+        writer.start()
+        waiting = {message.key: number for number, message in enumerate(messages)}
+        arrived, texts, heard_at = np.zeros(len(posts)), [b""] * len(posts), time.monotonic()
+        while waiting:
+            for records in self._reader.poll(200, 5000).values():
+                heard_at = time.monotonic()
+                for record in records:
+                    if record.key in waiting:
+                        number = waiting.pop(record.key)
+                        arrived[number], texts[number] = heard_at, record.value
+            for service in self._fleet:
+                service.check()
+            if time.monotonic() - heard_at > _PATIENCE_SECONDS:
+                raise TimeoutError(f"{len(waiting)} verdicts never came")
+        writer.join()
+        return due, arrived, texts
+
+    def _write(self, messages: list, due: np.ndarray) -> None:
+        done = 0
+        while done < len(messages):
+            time.sleep(max(0, due[done] - time.monotonic()))
+            end = min(done + 500, int(np.searchsorted(due, time.monotonic(), side="right")))
+            self._sender.send(messages[done:end])
+            done = end
+
+    def close(self) -> None:
+        self._sender.close()
+        self._reader.close()
