@@ -9,17 +9,22 @@ from typing import Any
 import numpy as np
 import triton_python_backend_utils as triton
 
-if os.environ.get("FEEDSIFT_DEVICE") == "cuda":
-    from cuda_graph import CudaGraph as Graph
-else:
-    from graph import Graph
-
 
 class TritonPythonModel:
     def initialize(self, args: dict[str, str]) -> None:
         config = json.loads(args["model_config"])
         path = Path(args["model_repository"], args["model_version"], "model.onnx")
-        self._graph = Graph(path, config["parameters"]["precision"]["string_value"])
+        precision = config["parameters"]["precision"]["string_value"]
+        if os.environ.get("FEEDSIFT_DEVICE") == "cuda":
+            from cuda_graph import CudaGraph
+
+            self._graph = CudaGraph(path, precision)
+        else:
+            from graph import Graph
+
+            instances = sum(group["count"] for group in config["instance_group"])
+            share = max(1, len(os.sched_getaffinity(0)) // instances)
+            self._graph = Graph(path, precision, threads=share if instances > 1 else 0)
 
     def execute(self, requests: list[Any]) -> list[Any]:
         try:

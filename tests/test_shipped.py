@@ -128,8 +128,9 @@ def test_a_verdict_with_an_image_does_not_depend_on_its_batch(image_graph):
     path, inputs = image_graph
     graph = Graph(path)
     together = graph(inputs)["logits"]
-    for size in (1, 3):
-        some = graph({name: rows[:size] for name, rows in inputs.items()})["logits"]
+    # A Triton instance has fewer threads than `classify`.
+    for size, runner in ((1, graph), (3, Graph(path, threads=1))):
+        some = runner({name: rows[:size] for name, rows in inputs.items()})["logits"]
         assert some == pytest.approx(together[:size], abs=1e-4)
 
 

@@ -77,7 +77,7 @@ def main(
     part: Part = "all",
     fakeddit: Annotated[Path | None, typer.Option(help="With `with_images.tsv`.")] = None,
     checkpoints: Annotated[Path | None, typer.Option(help="Full-size mbert and vilbert.")] = None,
-    rounds: int = 3,
+    rounds: int = 2,
     posts: Annotated[int, typer.Option(min=400, help="In a pipeline run.")] = 6000,
     seed: Annotated[int | None, typer.Option(min=1, help="Default: a new one.")] = None,
     device: Annotated[Literal["cuda", "cpu"], typer.Option(help="For the gpu part.")] = "cuda",

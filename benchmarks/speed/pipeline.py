@@ -13,16 +13,17 @@ from .contenders import peer, worker
 from .rig import Contender, Rig, Run
 from .traffic import no_delay, web_delay
 
-# The best of `make bench PART=tuning`: for a backlog, and for a quick answer.
+# `make bench PART=tuning` tries others. A peer's queue may hold a whole run: deeper was faster.
 _FOR_A_BACKLOG = {
-    "arroyo": {"threads": 128, "pending": 5000, "batch": 32, "batch_seconds": 0.1, "linger_ms": 50},
-    "quix": {"threads": 128, "pending": 5000, "batch": 32, "batch_seconds": 5, "linger_ms": 50},
+    "arroyo": {"threads": 128, "pending": 6000, "batch": 32, "batch_seconds": 0.1, "linger_ms": 50},
+    "quix": {"threads": 128, "pending": 6000, "batch": 32, "batch_seconds": 5, "linger_ms": 50},
 }
 _FOR_AN_ANSWER = {
     name: {"threads": 8, "pending": 2000, "batch": 32, "batch_seconds": 0.01, "linger_ms": 1}
     for name in _FOR_A_BACKLOG
 }
-_LATENCY_SECONDS = 10
+_WITH_NO_DELAY = {"threads": 8, "pending": 500, "batch_seconds": 0.25}
+_LATENCY_SECONDS = 8
 
 
 def _contenders(peers: Path, tunings: dict) -> dict[str, Contender]:
@@ -64,7 +65,7 @@ def against_peers(rig: Rig, peers: Path, seed: int, count: int) -> Iterator[tupl
         yield "web delay", name, _throughput(rig.run(contender, posts))
     yield "no delay", "decoding alone", {"cpu_ms": _decoding_ms(rig, count // 2, seed)}
     quick = _contenders(peers, _FOR_AN_ANSWER)
-    few_threads = {name: tuning | {"threads": 8} for name, tuning in _FOR_A_BACKLOG.items()}
+    few_threads = {name: tuning | _WITH_NO_DELAY for name, tuning in _FOR_A_BACKLOG.items()}
     for name, contender in _contenders(peers, few_threads).items():
         run = rig.run(contender, rig.traffic.posts(count // 2, seed, rig.host, no_delay))
         yield "no delay", name, _throughput(run)
@@ -76,7 +77,7 @@ def scaling(rig: Rig, seed: int) -> Iterator[tuple[str, str, dict]]:
     for workers in (1, 2, 4):
         posts = rig.traffic.posts(1000 * workers, seed, rig.host, lambda c: c.uniform(2, 4))
         run = rig.run(worker, posts, processes=workers)
-        yield "scaling", f"{workers} workers", _throughput(run)
+        yield "scaling", f"{workers} workers", {"posts_per_second": run.steady_posts_per_second}
 
 
 def tuning(rig: Rig, peers: Path, seed: int, count: int) -> Iterator[tuple[str, str, dict]]:

@@ -70,7 +70,12 @@ class Run:
 
     @property
     def posts_per_second(self) -> float:
-        """Between the first and the last tenth, so that start and tail do not count."""
+        """From sending a backlog to its last verdict."""
+        return len(self.latencies) / self.latencies.max()
+
+    @property
+    def steady_posts_per_second(self) -> float:
+        """Between the first and the last tenth. It would flatter one that writes in bursts."""
         start, end = np.quantile(self.arrivals, [0.1, 0.9])
         return 0.8 * len(self.arrivals) / (end - start)
 

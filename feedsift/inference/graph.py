@@ -20,9 +20,9 @@ INT8_FILE = "int8.xml"
 
 
 class Graph:
-    """Not thread-safe."""
+    """Not thread-safe. With `threads` 0 it uses every core."""
 
-    def __init__(self, path: Path, precision: str = "auto") -> None:
+    def __init__(self, path: Path, precision: str = "auto", threads: int = 0) -> None:
         core = openvino.Core()
         if precision == "auto":
             precision = "bf16" if _has_bf16(core) else "f32"
@@ -31,8 +31,12 @@ class Graph:
         compiled = core.compile_model(
             str(path),
             "CPU",
-            # Pinned threads would put every graph of a server on the same cores.
-            {"INFERENCE_PRECISION_HINT": precision, "ENABLE_CPU_PINNING": False},
+            {
+                "INFERENCE_PRECISION_HINT": precision,
+                "INFERENCE_NUM_THREADS": threads,
+                # Pinned threads would put every graph of a server on the same cores.
+                "ENABLE_CPU_PINNING": False,
+            },
         )
         # Only one: with two streams at once, OpenVINO 2026.5 was seen to give a wrong answer.
         self._request = compiled.create_infer_request()

@@ -102,7 +102,9 @@ class Repository:
             pieces = [part] if part == "card" else [part, backend]
             text = "\n".join((TEMPLATES / "configs" / f"{p}.pbtxt").read_text() for p in pieces)
             folder = self.root / f"{name}_{part}"
-            _update(folder / "config.pbtxt", Template(text).substitute(values))
+            # Two processes with half the cores each waste less than one that splits every image.
+            instances = 2 if part == "image" else 1
+            _update(folder / "config.pbtxt", Template(text).substitute(values, instances=instances))
             self._add_backend_code(folder / str(card.version), part)
 
     def _add_backend_code(self, version: Path, part: str) -> None:
