@@ -1,9 +1,8 @@
 """Turns many single calls into few batched ones."""
 
 import asyncio
-from collections import deque
-from collections.abc import Awaitable, Callable, Sequence
-from typing import Generic, TypeVar
+from collections.abc import Awaitable, Callable, Hashable, Sequence
+from typing import Generic, NamedTuple, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -12,11 +11,18 @@ _SECONDS_PER_POST = 0.0001
 _LONGEST_WAIT = 0.04
 
 
+class _Entry(NamedTuple, Generic[Item, Result]):
+    item: Item
+    kind: Hashable
+    future: asyncio.Future[Result]
+
+
 class Batcher(Generic[Item, Result]):
     """Hands items to `handle`, in at most `lanes` calls at a time.
 
     `crowd` says how many posts are under way. A batch that is not full waits for more in
     proportion to it: a lone post goes at once, and a backlog pays for few calls.
+    When more wait than a batch holds, a batch takes only the oldest item's `kind`.
     `handle` returns one result or exception for each item. If it raises, all of them get that.
     """
 
@@ -26,12 +32,14 @@ class Batcher(Generic[Item, Result]):
         max_size: int,
         lanes: int = 1,
         crowd: Callable[[], int] = lambda: 0,
+        kind: Callable[[Item], Hashable] = lambda _: None,
     ) -> None:
         self._handle = handle
         self._max_size = max_size
         self._lanes = lanes
         self._crowd = crowd
-        self._waiting: deque[tuple[Item, asyncio.Future[Result]]] = deque()
+        self._kind = kind
+        self._waiting: list[_Entry[Item, Result]] = []
         self._tasks: set[asyncio.Task[None]] = set()
         # While it is set, the items that wait are not due yet.
         self._timer: asyncio.TimerHandle | None = None
@@ -42,7 +50,7 @@ class Batcher(Generic[Item, Result]):
         if not self._waiting:
             wait = min(_LONGEST_WAIT, _SECONDS_PER_POST * self._crowd())
             self._timer = loop.call_later(wait, self._send)
-        self._waiting.append((item, future))
+        self._waiting.append(_Entry(item, self._kind(item), future))
         if self._timer and len(self._waiting) >= self._max_size:
             self._timer.cancel()
             self._send()
@@ -51,24 +59,31 @@ class Batcher(Generic[Item, Result]):
     def _send(self) -> None:
         self._timer = None
         while self._waiting and len(self._tasks) < self._lanes:
-            size = min(self._max_size, len(self._waiting))
-            taken = [self._waiting.popleft() for _ in range(size)]
-            if wanted := [(item, future) for item, future in taken if not future.done()]:
+            if wanted := [entry for entry in self._take() if not entry.future.done()]:
                 task = asyncio.create_task(self._run(wanted))
                 self._tasks.add(task)
                 task.add_done_callback(self._free_lane)
+
+    def _take(self) -> list[_Entry[Item, Result]]:
+        taken, self._waiting = self._waiting, []
+        if len(taken) > self._max_size:
+            entries, taken = taken, []
+            for entry in entries:
+                fits = len(taken) < self._max_size and entry.kind == entries[0].kind
+                (taken if fits else self._waiting).append(entry)
+        return taken
 
     def _free_lane(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
         if not self._timer and not task.cancelled():
             self._send()
 
-    async def _run(self, batch: list[tuple[Item, asyncio.Future[Result]]]) -> None:
+    async def _run(self, batch: list[_Entry[Item, Result]]) -> None:
         try:
-            results = await self._handle([item for item, _ in batch])
+            results = await self._handle([entry.item for entry in batch])
         except Exception as error:
             results = [error] * len(batch)
-        for (_, future), result in zip(batch, results, strict=True):
+        for (_, _, future), result in zip(batch, results, strict=True):
             if future.done():
                 continue
             if isinstance(result, Exception):

@@ -12,8 +12,9 @@ import numpy as np
 from .errors import Unavailable
 from .image_sources import ImageSource
 from .images import UnusableImage, prepare_image
-from .inference.engine import Engine, Tensors
+from .inference.engine import Engine
 from .inference.model import Model
+from .inference.pieces import Tensors
 from .labels import CLASSES
 from .language import is_legible
 from .observing import Observer, timed

@@ -28,15 +28,10 @@ class CudaGraph:
             model = convert_float_to_float16(model, keep_io_types=True)
         self._session = _open(model, provider)
         self._outputs = [output.name for output in self._session.get_outputs()]
-        self._one_at_a_time = self._session.get_inputs()[0].shape[0] == 1
+        self.one_at_a_time = self._session.get_inputs()[0].shape[0] == 1
 
     def __call__(self, inputs: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
-        parts = [inputs]
-        if self._one_at_a_time:
-            size = len(next(iter(inputs.values())))
-            parts = [{k: v[i : i + 1] for k, v in inputs.items()} for i in range(size)]
-        answers = zip(*(self._session.run(self._outputs, part) for part in parts), strict=True)
-        return dict(zip(self._outputs, map(np.concatenate, answers), strict=True))
+        return dict(zip(self._outputs, self._session.run(self._outputs, inputs), strict=True))
 
 
 def _open(model: onnx.ModelProto, provider: str) -> Any:

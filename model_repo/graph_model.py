@@ -2,19 +2,23 @@
 
 import json
 import os
+from functools import partial
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import triton_python_backend_utils as triton
+from pieces import by_length, by_row
 
 
 class TritonPythonModel:
     def initialize(self, args: dict[str, str]) -> None:
         config = json.loads(args["model_config"])
         path = Path(args["model_repository"], args["model_version"], "model.onnx")
-        precision = config["parameters"]["precision"]["string_value"]
+        options = {name: value["string_value"] for name, value in config["parameters"].items()}
+        self._padding = int(options["pad_id"]), json.loads(options["buckets"])
+        precision = options["precision"]
         if os.environ.get("FEEDSIFT_DEVICE") == "cuda":
             from cuda_graph import CudaGraph
 
@@ -37,7 +41,8 @@ class TritonPythonModel:
 
     def _together(self, requests: list[Any]) -> list[Any]:
         parts = [{t.name(): t.as_numpy() for t in request.inputs()} for request in requests]
-        outputs = self._graph({name: np.concatenate([p[name] for p in parts]) for name in parts[0]})
+        inputs = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        outputs = by_length(partial(by_row, self._graph), inputs, *self._padding)
         ends = list(accumulate(len(next(iter(part.values()))) for part in parts))
         return [
             triton.InferenceResponse([triton.Tensor(n, v[start:end]) for n, v in outputs.items()])

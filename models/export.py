@@ -13,6 +13,7 @@ from feedsift.errors import FeedsiftError
 from feedsift.images import prepare_image
 from feedsift.inference.card import ModelCard
 from feedsift.inference.graph import Graph
+from feedsift.inference.pieces import by_row
 from feedsift.inference.repository import SHIPPED_VERSION, Repository, shipped_weights
 from feedsift.stack.samples import SAMPLES
 from feedsift.terminal import stderr
@@ -111,7 +112,7 @@ def _check(module: nn.Module, folder: Path, cases: list[dict[str, Tensor]]) -> N
     graph = Graph(folder / "model.onnx", "f32")
     for inputs in cases:
         expected = softmax(module(**inputs)[0].numpy())
-        found = softmax(graph({name: value.numpy() for name, value in inputs.items()})["logits"])
+        found = softmax(by_row(graph, {k: v.numpy() for k, v in inputs.items()})["logits"])
         difference = np.abs(found - expected).max()
         if not difference <= TOLERANCE:
             raise FeedsiftError(

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from feedsift.inference.card import ModelCard, Part
-from feedsift.inference.engine import InProcessEngine, Tensors
+from feedsift.inference.engine import InProcessEngine
+from feedsift.inference.pieces import Tensors
 from feedsift.inference.repository import digest_of
 
 from .checkpoint import Checkpoint

@@ -1,6 +1,7 @@
 """The last stage: outcomes go to Redis and to the verdicts topic, in batches."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from feedsift.batching import Batcher
 from feedsift.broker import Message, Sender
@@ -8,7 +9,7 @@ from feedsift.cache.store import VerdictStore
 from feedsift.publishing import Publisher
 from feedsift.settings import Settings
 from feedsift.verdicts import Outcome
-from feedsift.waiting import in_background, until_available
+from feedsift.waiting import blocking_until_available, in_background, until_available
 
 _MAX_BATCH = 500
 
@@ -25,7 +26,7 @@ class Sinks:
         self._store = VerdictStore(settings)
         self._publisher = Publisher(self._store, Sender(settings))
         self._batcher: Batcher[Outcome, Message | None] = Batcher(
-            self._write_batch, _MAX_BATCH, crowd=crowd
+            partial(in_background, self._write_batch), _MAX_BATCH, crowd=crowd
         )
 
     async def write(self, outcome: Outcome) -> Message | None:
@@ -34,9 +35,9 @@ class Sinks:
     async def ready(self) -> None:
         await until_available(lambda: in_background(self._store.ping))
 
-    async def _write_batch(self, outcomes: list[Outcome]) -> Sequence[Message | None]:
-        messages = await until_available(lambda: in_background(self._publisher.cache, outcomes))
+    def _write_batch(self, outcomes: list[Outcome]) -> Sequence[Message | None]:
+        messages = blocking_until_available(partial(self._publisher.cache, outcomes))
         if self._exactly_once:
             return messages
-        await until_available(lambda: in_background(self._publisher.publish, messages))
+        blocking_until_available(partial(self._publisher.publish, messages))
         return [None] * len(outcomes)

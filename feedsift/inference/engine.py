@@ -5,14 +5,13 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
-from typing import Any, Protocol
-
-from numpy.typing import NDArray
+from functools import partial
+from typing import Protocol
 
 from ..settings import Settings
+from ..titles import BUCKETS
 from .card import ModelCard, Part
-
-Tensors = dict[str, NDArray[Any]]
+from .pieces import Tensors, by_length
 
 
 class Engine(Protocol):
@@ -42,7 +41,9 @@ class InProcessEngine(ABC):
         return self._card
 
     async def run(self, card: ModelCard, part: Part, inputs: Tensors) -> Tensors:
-        return await asyncio.wrap_future(self._thread.submit(self._run, part, inputs))
+        run = partial(self._run, part)
+        running = self._thread.submit(by_length, run, inputs, card.pad_id, BUCKETS)
+        return await asyncio.wrap_future(running)
 
     async def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)

@@ -11,7 +11,6 @@ from typing import Any
 
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 
-import numpy as np
 import openvino
 from numpy.typing import NDArray
 
@@ -20,7 +19,7 @@ INT8_FILE = "int8.xml"
 
 
 class Graph:
-    """Not thread-safe. With `threads` 0 it uses every core."""
+    """Call it through `by_row`. Not thread-safe. With `threads` 0 it uses every core."""
 
     def __init__(self, path: Path, precision: str = "auto", threads: int = 0) -> None:
         core = openvino.Core()
@@ -44,16 +43,9 @@ class Graph:
         # verdict depend on its batch. One image fills a CPU almost as well.
         takes_images = any("pixels" in port.names for port in compiled.inputs)
         has_no_batch = compiled.input(0).partial_shape[0].is_static
-        self._one_at_a_time = has_no_batch or (takes_images and precision == "bf16")
+        self.one_at_a_time = has_no_batch or (takes_images and precision == "bf16")
 
     def __call__(self, inputs: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
-        if not self._one_at_a_time:
-            return self._infer(inputs)
-        size = len(next(iter(inputs.values())))
-        rows = [self._infer({k: v[i : i + 1] for k, v in inputs.items()}) for i in range(size)]
-        return {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
-
-    def _infer(self, inputs: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
         outputs = self._request.infer(inputs)
         return {n: v for port, v in outputs.items() for n in port.names & {"logits", "context"}}
 

@@ -3,8 +3,9 @@
 from ..errors import InferenceFailed
 from ..settings import Settings
 from .card import Part
-from .engine import InProcessEngine, Tensors
+from .engine import InProcessEngine
 from .graph import Graph
+from .pieces import Tensors, by_row
 from .repository import Repository
 
 
@@ -21,6 +22,6 @@ class LocalEngine(InProcessEngine):
             if part not in self._graphs:
                 path = self._repository.graph_file(self._card, part)
                 self._graphs[part] = Graph(path, self._precision)
-            return self._graphs[part](inputs)
+            return by_row(self._graphs[part], inputs)
         except RuntimeError as error:
             raise InferenceFailed(str(error)) from error

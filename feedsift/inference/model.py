@@ -10,7 +10,8 @@ from ..errors import InferenceFailed, Unavailable
 from ..observing import Observer
 from ..titles import TitleTokenizer
 from .card import ModelCard, Part
-from .engine import Engine, Tensors
+from .engine import Engine
+from .pieces import Tensors
 
 # A post is blamed only after it failed this often, alone, on a model that was shown to work.
 # Behind a load balancer each attempt may meet another server, so there are several.
@@ -40,11 +41,11 @@ class Model:
         self._batchers: dict[object, Batcher[Tensors, Tensors]] = {}
 
     async def infer(self, part: Part, inputs: Tensors) -> Tensors:
-        # Only equal shapes share a batch, so no post is padded for another's sake.
-        key = (part, *(array.shape for array in inputs.values()))
+        # Titles of all lengths can share a request, since the engine sorts them out again.
+        key = part if part == "title" else _shapes(inputs)
         if key not in self._batchers:
             self._batchers[key] = Batcher(
-                partial(self._run, part), self._batch_size, 2, self._crowd
+                partial(self._run, part), self._batch_size, 2, self._crowd, _shapes
             )
         return await self._batchers[key].submit(inputs)
 
@@ -81,8 +82,24 @@ class Model:
         return failure
 
     async def _together(self, part: Part, posts: list[Tensors]) -> list[Tensors]:
-        inputs = {name: np.stack([post[name] for post in posts]) for name in posts[0]}
-        outputs = await self._engine.run(self.card, part, inputs)
+        outputs = await self._engine.run(self.card, part, self._stacked(part, posts))
         if len(outputs["logits"]) != len(posts) or not np.isfinite(outputs["logits"]).all():
             raise InferenceFailed("the model gave no finite scores")
-        return [{name: rows[i] for name, rows in outputs.items()} for i in range(len(posts))]
+        results = [{name: rows[i] for name, rows in outputs.items()} for i in range(len(posts))]
+        if part == "title":
+            for post, result in zip(posts, results, strict=True):
+                result["context"] = result["context"][: len(post["ids"])]
+        return results
+
+    def _stacked(self, part: Part, posts: list[Tensors]) -> Tensors:
+        if part == "image":
+            return {name: np.stack([post[name] for post in posts]) for name in posts[0]}
+        longest = max(len(post["ids"]) for post in posts)
+        ids = np.full((len(posts), longest), self.card.pad_id, np.int32)
+        for row, post in zip(ids, posts, strict=True):
+            row[: len(post["ids"])] = post["ids"]
+        return {"ids": ids}
+
+
+def _shapes(inputs: Tensors) -> tuple[tuple[int, ...], ...]:
+    return tuple(array.shape for array in inputs.values())

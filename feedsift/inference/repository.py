@@ -92,6 +92,8 @@ class Repository:
         assert card is not None
         values = {
             "precision": precision,
+            "pad_id": card.pad_id,
+            "buckets": [*BUCKETS],
             "shortest": BUCKETS[0],
             "longest": BUCKETS[-1],
             "context_tokens": card.context_shape[0],
@@ -114,7 +116,8 @@ class Repository:
             _update(version / "model.py", (TEMPLATES / "card_model.py").read_text())
         else:
             _update(version / "model.py", (TEMPLATES / "graph_model.py").read_text())
-            _update(version / "graph.py", Path(__file__).with_name("graph.py").read_text())
+            for name in ("graph.py", "pieces.py"):
+                _update(version / name, Path(__file__).with_name(name).read_text())
             _update(version / "cuda_graph.py", (TEMPLATES / "cuda_graph.py").read_text())
 
     def _needs_export(self, name: str) -> bool:

@@ -16,7 +16,7 @@ from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 from ..errors import FeedsiftError, InferenceFailed, Unavailable
 from ..settings import Settings, without_secrets
 from .card import ModelCard, Part
-from .engine import Tensors
+from .pieces import Tensors
 
 REQUEST_SECONDS = 120
 
