@@ -75,7 +75,9 @@ class FeatureCache:
                 self._drop_unusable_images()
 
     def measure_ranges(self, network: Network, rows: Rows) -> None:
-        """On some of these posts' images, in turn at each size and compression."""
+        """On some of these posts' images, half of them as served and half in another rendition."""
+        if not network.ranges:
+            return
         chosen = np.random.default_rng(0).permutation(self._corpus.with_image(rows))
         paths = [self._corpus.image_paths[i] for i in self._corpus.images[chosen[:_RANGE_IMAGES]]]
 
@@ -84,9 +86,8 @@ class FeatureCache:
                 pixels = torch.tensor(_load(path, network.image_size or 0, view=number % 2))
                 network.see(pixels[None].to(self._accelerator.device))
 
-        if network.ranges:
-            with self._accelerator.autocast():
-                network.ranges.measure(see_all)
+        with self._accelerator.autocast():
+            network.ranges.measure(see_all)
 
     def _titles(self, network: Single, title_weights: str) -> FeatureFile:
         corpus, encoder = self._corpus, network.title_encoder

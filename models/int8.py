@@ -21,44 +21,68 @@ _ops = openvino.opset13
 
 def write_int8(folder: Path, ranges: Ranges, size: int) -> None:
     """Takes the image graph in `folder`, whose pictures have this size."""
-    # The exporter keeps no names for transposed weights, so a layer is known by its values.
     measured = {
-        layer.weight.detach().numpy()[:, 0].tobytes(): (layer, values.numpy())
+        _signature(layer.weight.detach().numpy()): values.numpy()
         for layer, values in ranges.by_layer()
     }
     model = openvino.Core().read_model(folder / "model.onnx")
     # OpenVINO rounds each input on a grid of its own only where shapes are fixed.
     model.reshape({"pixels": [1, size, size, 3], "context": [1, -1, -1]})
-    # Query, key and value take the same input, which is rounded once.
+    # Layers that take the same input, such as query, key and value, have it rounded once.
     rounded: dict[str, Any] = {}
     for node in model.get_ordered_ops():
         weight = _constant_weight(node)
-        if weight is None or weight[0].tobytes() not in measured:
-            continue
-        layer, (lowest, highest, mean) = measured[weight[0].tobytes()]
-        start, step = _grid(lowest, highest, mean)
-        source = node.input_value(0)
-        if source.any_name not in rounded:
-            ends = (start, start + 255 * step, np.float32(0), np.float32(255))
-            rounded[source.any_name] = _ops.fake_quantize(source, *map(_ops.constant, ends), 256)
-        whole, scale = _round_weights(weight.T * step)
-        # This keeps the layer's mean output exact.
-        bias = (
-            layer.bias.detach().numpy() + mean @ weight - (whole * scale) @ ((mean - start) / step)
-        )
-        weights = _ops.multiply(_ops.convert(_ops.constant(whole), "f32"), scale)
-        product = _ops.matmul(rounded[source.any_name], weights, False, True)
-        (with_bias,) = node.output(0).get_target_inputs()
-        with_bias.get_node().output(0).replace(_ops.add(product, bias).output(0))
+        if weight is not None and _signature(weight) in measured:
+            _replace(node, weight, measured[_signature(weight)], rounded)
     openvino.save_model(model, folder / INT8_FILE, compress_to_fp16=False)
 
 
+def _replace(node: Any, weight: Floats, ranges: Floats, rounded: dict[str, Any]) -> None:
+    kernel = (1,) * (weight.ndim - 2)
+    lowest, highest, mean = ranges.reshape(3, 1, -1, *kernel)
+    start, step = _grid(lowest, highest, mean)
+    if kernel:
+        # A convolution follows a ReLU, and pads with the grid's first value.
+        start = np.zeros_like(start)
+    source = node.input_value(0)
+    if source.any_name not in rounded:
+        ends = (start, start + 255 * step, np.float32(0), np.float32(255))
+        rounded[source.any_name] = _ops.fake_quantize(source, *map(_ops.constant, ends), 256)
+    whole, scale = _round_weights(weight * step)
+    factors = (
+        rounded[source.any_name],
+        _ops.multiply(_ops.convert(_ops.constant(whole), "f32"), scale),
+    )
+    if kernel:
+        pads = node.get_pads_begin(), node.get_pads_end()
+        product = _ops.convolution(*factors, node.get_strides(), *pads, node.get_dilations())
+    else:
+        product = _ops.matmul(*factors, False, True)
+    # Added to the bias, this keeps the layer's mean output exact.
+    lost = (weight * mean - whole * scale * (mean - start) / step).reshape(len(weight), -1).sum(1)
+    users = (target.get_node() for target in node.output(0).get_target_inputs())
+    (with_bias,) = (user for user in users if user.get_type_name() == "Add")
+    (bias,) = (port for port in with_bias.inputs() if port.get_source_output() != node.output(0))
+    bias.replace_source_output(
+        _ops.add(bias.get_source_output(), lost.reshape(-1, *kernel)).output(0)
+    )
+    node.output(0).replace(product.output(0))
+
+
 def _constant_weight(node: Any) -> Floats | None:
-    """[inputs, outputs]."""
-    if node.get_type_name() != "MatMul":
+    """[outputs, inputs], and for a convolution its kernel's rows and columns."""
+    if node.get_type_name() not in ("MatMul", "Convolution"):
         return None
     source = node.input_value(1).get_node()
-    return np.asarray(source.data) if source.get_type_name() == "Constant" else None
+    if source.get_type_name() != "Constant":
+        return None
+    return np.asarray(source.data.T if node.get_type_name() == "MatMul" else source.data)
+
+
+def _signature(weight: Floats) -> bytes:
+    """The exporter keeps no names for weights, and scales each output's by its batch norm."""
+    signs = np.signbit(weight.reshape(len(weight), -1)[:8])
+    return bytes((signs ^ signs[:, :1]).tobytes())
 
 
 def _grid(lowest: Floats, highest: Floats, mean: Floats) -> tuple[Floats, Floats]:
@@ -74,5 +98,5 @@ def _grid(lowest: Floats, highest: Floats, mean: Floats) -> tuple[Floats, Floats
 
 
 def _round_weights(weights: Floats) -> tuple[NDArray[np.int8], Floats]:
-    scale = np.abs(weights).max(1, keepdims=True).clip(1e-12) / 127
+    scale = np.abs(weights).max(tuple(range(1, weights.ndim)), keepdims=True).clip(1e-12) / 127
     return np.ascontiguousarray(np.rint(weights / scale), np.int8), scale

@@ -29,7 +29,7 @@ FULL_SIZE: dict[str, dict[str, Any]] = {
     },
     "text": {**_STUDY, "image_encoder": None},
     "baseline": _STUDY,
-    "mbert": _STUDY,
+    "mbert": {**_STUDY, "int8_resnet": True},
     "film": _STUDY,
     "mac": _STUDY,
     "murel": {**_STUDY, "detector": _DETR},

@@ -15,7 +15,8 @@ from torchvision.models.detection import maskrcnn_resnet50_fpn
 from tritonclient.grpc.model_config_pb2 import ModelConfig, ModelInstanceGroup
 
 from feedsift.errors import FeedsiftError
-from feedsift.inference.graph import Graph
+from feedsift.inference.graph import INT8_FILE, Graph
+from feedsift.inference.pieces import by_row
 from feedsift.inference.repository import Repository
 from feedsift.models import trainer, training
 from feedsift.models.averaging import averaged
@@ -24,6 +25,7 @@ from feedsift.models.networks.image_encoder import ImageEncoder
 from feedsift.models.networks.phrases import Phrases
 from feedsift.models.networks.title_encoder import merge_adapters
 from feedsift.stack.processes import LOOPBACK, free_ports
+from feedsift.titles import TitleTokenizer
 
 from .support import tiny
 from .support.models import command
@@ -183,11 +185,27 @@ def test_phrases_tell_fakes_from_ordinary_posts_whatever_the_padding():
 
 def test_a_checkpoint_of_the_first_release_opens(checkpoint, tmp_path):
     header = Checkpoint.open(checkpoint).header.model_dump()
-    for added_since in ("phrases", "image_size", "int8"):
+    for added_since in ("phrases", "image_size", "int8", "int8_resnet"):
         del header["spec"][added_since]
-    save_file(load_file(checkpoint), tmp_path / "old", {"feedsift": json.dumps(header)})
-    network = Checkpoint.open(tmp_path / "old").network()
-    assert (network.spec, network.image_size) == (Checkpoint.open(checkpoint).header.spec, 224)
+    weights = {k: v for k, v in load_file(checkpoint).items() if k != "ranges.values"}
+    save_file(weights, tmp_path / "old", {"feedsift": json.dumps(header)})
+    old, new = (Checkpoint.open(path).network() for path in (tmp_path / "old", checkpoint))
+    ids = torch.from_numpy(new.tokenizer("my cat"))[None].long()
+    assert old.image_size == 224 and torch.equal(old(ids, None), new(ids, None))
+
+
+def test_a_resnet_in_int8_stays_close_to_float32(repository):
+    repository = Repository(repository)
+    card = repository.newest("tiny")
+    path = repository.graph_file(card, "image")
+    assert 'element_type="i8"' in path.with_name(INT8_FILE).read_text()
+    ids = np.tile(TitleTokenizer(card.tokenizer, card.pad_id)("my cat"), (4, 1))
+    inputs = {
+        "context": Graph(repository.graph_file(card, "title"), "f32")({"ids": ids})["context"],
+        "pixels": np.stack([tiny.picture(n % 2, n).resize((224, 224)) for n in range(4)]),
+    }
+    exact, rounded = (by_row(Graph(path, p), inputs)["logits"] for p in ("f32", "auto"))
+    assert np.abs(rounded - exact).mean() < exact.std(0).mean() / 10
 
 
 def test_a_file_that_is_no_checkpoint_is_named(tmp_path):

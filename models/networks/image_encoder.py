@@ -51,6 +51,15 @@ class ImageEncoder(nn.Module):
         rows = {"pooled": 1, "grid": cells.shape[1], "regions": 1 + spec.regions}[layout]
         self.shape = (rows, self.width + LOCATION * (layout == "regions"))
 
+    def blocks_for_int8(self, spec: Spec) -> list[nn.Module]:
+        if spec.int8 and self.is_siglip:
+            return [*self.backbone.encoder.layers]
+        config = self.backbone.config
+        if spec.int8_resnet and config.model_type == "resnet" and config.hidden_act == "relu":
+            # The first stage would bring nine tenths of the error, and hardly any speed.
+            return [*self.backbone.encoder.stages[1:]]
+        return []
+
     def train(self, mode: bool = True) -> "ImageEncoder":
         """Batch statistics would make a post's features depend on its batch."""
         return super().train(False)

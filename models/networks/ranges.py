@@ -1,4 +1,4 @@
-"""What values an encoder's linear layers meet on real posts. An int8 graph is fitted to them."""
+"""What values an encoder's layers meet on real posts. An int8 graph is fitted to them."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
@@ -7,25 +7,28 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
+Layer = nn.Linear | nn.Conv2d
+
 
 class Ranges(nn.Module):
-    """The lowest, highest and mean value of each input of each linear layer in `blocks`."""
+    """The lowest, highest and mean value of each input of each linear layer or convolution."""
 
     def __init__(self, blocks: Iterable[nn.Module]) -> None:
         super().__init__()
-        self._layers = [m for b in blocks for m in b.modules() if isinstance(m, nn.Linear)]
-        self._widths = [layer.in_features for layer in self._layers]
+        self._layers = [m for b in blocks for m in b.modules() if isinstance(m, Layer)]
+        self._widths = [layer.weight.shape[1] for layer in self._layers]
         self.values = nn.Parameter(torch.zeros(3, sum(self._widths)), requires_grad=False)
 
-    def by_layer(self) -> Iterator[tuple[nn.Linear, Tensor]]:
+    def by_layer(self) -> Iterator[tuple[Layer, Tensor]]:
         return zip(self._layers, self.values.data.split(self._widths, 1), strict=True)
 
     @torch.no_grad()
     def measure(self, run_posts: Callable[[], object]) -> None:
         seen: dict[nn.Module, list[Tensor]] = {layer: [] for layer in self._layers}
 
-        def note(batches: list[Tensor], _layer: nn.Module, inputs: tuple[Tensor]) -> None:
-            rows = inputs[0].flatten(0, -2).float()
+        def note(batches: list[Tensor], layer: nn.Module, inputs: tuple[Tensor]) -> None:
+            channels = 1 if isinstance(layer, nn.Conv2d) else -1
+            rows = inputs[0].movedim(channels, -1).flatten(0, -2).float()
             batches.append(torch.stack([rows.amin(0), rows.amax(0), rows.mean(0)]))
 
         with ExitStack() as hooks:

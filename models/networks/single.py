@@ -63,8 +63,8 @@ class Single(Network):
             words = self.title_encoder.embeddings.word_embeddings.num_embeddings
             self.phrases = Phrases(words, self.tokenizer.pad_id)
             self.learned.add("phrases.log_odds")
-        if spec.int8 and self.image_encoder and self.image_encoder.is_siglip:
-            self.ranges = Ranges(self.image_encoder.backbone.encoder.layers)
+        if self.image_encoder and (blocks := self.image_encoder.blocks_for_int8(spec)):
+            self.ranges = Ranges(blocks)
             self.learned.add("ranges.values")
         if spec.compact and self.title_head:
             self.title_encoder.freeze()
