@@ -2,7 +2,6 @@
 
 import os
 import sys
-import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -12,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from feedsift.broker import Sender, ensure_topics, open_consumer, partitions_of, post_message
+from feedsift.broker import ensure_topics
 from feedsift.inference.repository import Repository
 from feedsift.posts import Post
 from feedsift.settings import Settings
@@ -21,11 +20,10 @@ from feedsift.stack.processes import LOOPBACK, Service, free_ports
 from feedsift.verdicts import Verdict, parse_verdict
 from tests.support import servers
 
+from .stream import Stream
 from .traffic import Traffic
 
-_PATIENCE_SECONDS = 60
 _WARM_UP_SEED = 0
-_TICK = 0.02
 
 
 def cpu_seconds(service: Service) -> float:
@@ -114,7 +112,7 @@ class Rig:
             fleet = [
                 exits.enter_context(contender(settings, self.host, log)) for _ in range(processes)
             ]
-            stream = exits.enter_context(closing(_Stream(settings, fleet)))
+            stream = exits.enter_context(closing(Stream(settings, fleet)))
             stream.send(self.traffic.posts(16, _WARM_UP_SEED, self.host))
             if processes > 1:
                 # The first to join did those alone. The others need time to get partitions.
@@ -155,49 +153,3 @@ class Rig:
         settings = self._settings.model_copy(update=values)
         ensure_topics(settings, settings.posts_topic, settings.verdicts_topic)
         return settings, started
-
-
-class _Stream:
-    """Writes posts, and reads their verdicts from the topic."""
-
-    def __init__(self, settings: Settings, fleet: list[Service]) -> None:
-        self._settings, self._fleet = settings, fleet
-        self._sender = Sender(settings)
-        wait_ms = int(1000 * settings.kafka_fetch_wait_seconds)
-        self._reader = open_consumer(settings, fetch_max_wait_ms=wait_ms)
-        self._reader.assign(partitions_of(self._reader, settings.verdicts_topic))
-
-    def send(self, posts: list[Post], rate: float = 0) -> tuple[np.ndarray, np.ndarray, list]:
-        """When each post was due, when its verdict came, and the verdict."""
-        messages = [post_message(self._settings, post) for post in posts]
-        # In ticks, since a request for each post would take a core from the contender.
-        due = time.monotonic() + np.arange(len(posts)) / (rate or np.inf) // _TICK * _TICK
-        writer = threading.Thread(target=self._write, args=(messages, due), daemon=True)
-        writer.start()
-        waiting = {message.key: number for number, message in enumerate(messages)}
-        arrived, texts, heard_at = np.zeros(len(posts)), [b""] * len(posts), time.monotonic()
-        while waiting:
-            for records in self._reader.poll(200, 5000).values():
-                heard_at = time.monotonic()
-                for record in records:
-                    if record.key in waiting:
-                        number = waiting.pop(record.key)
-                        arrived[number], texts[number] = heard_at, record.value
-            for service in self._fleet:
-                service.check()
-            if time.monotonic() - heard_at > _PATIENCE_SECONDS:
-                raise TimeoutError(f"{len(waiting)} verdicts never came")
-        writer.join()
-        return due, arrived, texts
-
-    def _write(self, messages: list, due: np.ndarray) -> None:
-        done = 0
-        while done < len(messages):
-            time.sleep(max(0, due[done] - time.monotonic()))
-            end = min(done + 500, int(np.searchsorted(due, time.monotonic(), side="right")))
-            self._sender.send(messages[done:end])
-            done = end
-
-    def close(self) -> None:
-        self._sender.close()
-        self._reader.close()
