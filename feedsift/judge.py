@@ -1,17 +1,16 @@
 """From one post to its verdict. The worker and `classify` share this, so they agree."""
 
 import asyncio
-import os
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from datetime import UTC, datetime
 
 import numpy as np
 
+from .decoding import Decoder
 from .errors import Unavailable
 from .image_sources import ImageSource
-from .images import UnusableImage, prepare_image
+from .images import UnusableImage
 from .inference.engine import Engine
 from .inference.model import Model
 from .inference.pieces import Tensors
@@ -52,7 +51,7 @@ class Judge:
         self._judging = 0
         self._checked_at = -np.inf
         self._checking = asyncio.Lock()
-        self._decoders = ThreadPoolExecutor(min(4, os.cpu_count() or 1))
+        self._decoder = Decoder()
 
     async def judge(self, post: Post, revision: Revision, upload: bytes | None = None) -> Verdict:
         """An `upload` takes the place of the post's own image."""
@@ -97,17 +96,15 @@ class Judge:
     async def _judge(
         self, post: Post, revision: Revision, upload: bytes | None, model: Model, policy: Policy
     ) -> Verdict:
-        calibration = model.card.calibration
         # What the model makes of a language that it does not know is noise, so it gets none.
         legible = is_legible(post.title)
         inputs: Tensors = {"ids": model.tokenize(post.title if legible else "")}
         outputs = await timed(self._observer, "title", model.infer("title", inputs))
-        scaling = calibration.title
-        scores = scaling.scores(outputs["logits"][None])[0]
+        decisive = legible and outputs["scores"].max() > model.card.calibration.decisive
         image: ImageStatus
         if upload is None and not self._images.has_image(post):
             image = "none"
-        elif (legible and scores.max() > calibration.decisive) or model.card.image_size is None:
+        elif decisive or model.card.image_size is None:
             image = "not_needed"
         else:
             try:
@@ -117,11 +114,9 @@ class Judge:
             else:
                 inputs = {"context": outputs["context"], "pixels": pixels}
                 outputs = await timed(self._observer, "image", model.infer("image", inputs))
-                image, scaling = "used", calibration.image
-                scores = scaling.scores(outputs["logits"][None])[0]
-        classes = CLASSES[len(scaling.bias)]
-        by_class = dict(zip(classes, scores.round(7).tolist(), strict=True))
-        risk = round(float(scaling.risk(outputs["logits"][None])[0]), 7)
+                image = "used"
+        scores, risk = outputs["scores"].tolist(), float(outputs["risk"])
+        by_class = dict(zip(CLASSES[len(scores)], scores, strict=True))
         action, label = policy.decide(by_class, risk, post.subreddit)
         if not legible and image != "used":
             action, label = "allow", "unsure"
@@ -143,5 +138,4 @@ class Judge:
             data = upload
             if data is None:
                 data = await timed(self._observer, "fetch", self._images.read(post, in_use))
-            decoding = asyncio.wrap_future(self._decoders.submit(prepare_image, data, size))
-            return await timed(self._observer, "decode", decoding)
+            return await timed(self._observer, "decode", self._decoder.prepare(data, size))

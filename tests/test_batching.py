@@ -1,12 +1,15 @@
-"""When a batch leaves, and that no item is ever left behind."""
+"""When a batch leaves, what a graph gets of it, and that no item is ever left behind."""
 
 import asyncio
 import random
 
+import numpy as np
 import pytest
 
 from feedsift import batching
 from feedsift.batching import Batcher
+from feedsift.inference.pieces import by_length
+from feedsift.titles import BUCKETS
 
 
 def sizes_of(arrive, max_size, crowd):
@@ -41,6 +44,38 @@ def test_a_batch_that_never_fills_still_leaves():
     assert sum(sizes_of(four_apart, 100, crowd=10**9)) == 4
 
 
+def test_a_backlog_leaves_by_kind_and_what_is_left_leaves_together():
+    batches = []
+
+    async def handle(items):
+        batches.append("".join(items))
+        return items
+
+    async def run():
+        batcher = Batcher(handle, 3, kind=str.lower)
+        await asyncio.gather(*map(batcher.submit, "xyz" + "abAcBaAd"))
+
+    asyncio.run(run())
+    assert batches == ["xyz", "aAa", "bB", "cAd"]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_title_runs_at_its_own_length_whatever_shares_its_request(seed):
+    chance, pad_id = np.random.default_rng(seed), seed % 2
+    lengths = chance.integers(1, 65, chance.integers(1, 12))
+    buckets = [min(bucket for bucket in BUCKETS if bucket >= length) for length in lengths]
+    ids = chance.integers(2, 99, (len(lengths), max(buckets)))
+    ids[np.arange(ids.shape[1]) >= lengths[:, None]] = pad_id
+
+    def graph(inputs):
+        rows = inputs["ids"]
+        return {"width": np.full((len(rows), 1), rows.shape[1]), "echo": rows - pad_id}
+
+    outputs = by_length(graph, {"ids": ids}, pad_id, BUCKETS)
+    assert outputs["width"][:, 0].tolist() == buckets
+    assert (outputs["echo"] == ids - pad_id).all()
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_each_item_gets_its_own_result_within_the_limits(seed):
     chance, running = random.Random(seed), set()
@@ -54,7 +89,10 @@ def test_each_item_gets_its_own_result_within_the_limits(seed):
         return [-item for item in items]
 
     async def run():
-        batcher, futures = Batcher(handle, max_size, lanes, lambda: chance.randint(0, 10)), {}
+        batcher, futures = (
+            Batcher(handle, max_size, lanes, lambda: chance.randint(0, 10), lambda n: n % 3),
+            {},
+        )
         for item in range(60):
             futures[item] = batcher.submit(item)
             if chance.random() < 0.1:

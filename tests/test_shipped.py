@@ -12,6 +12,7 @@ import torch
 
 from feedsift.images import prepare_image
 from feedsift.inference.graph import INT8_FILE, Graph
+from feedsift.inference.pieces import by_row
 from feedsift.inference.repository import TEMPLATES, Repository
 from feedsift.models.checkpoint import Checkpoint
 from feedsift.stack.processes import feedsift_command
@@ -77,7 +78,8 @@ def test_a_verdict_depends_on_neither_its_batch_nor_invisible_characters():
     (alone,) = classify([title])
     disguised = "\uff34his old tea\u200bpot looks wor\u2060ried about something"
     crowd = classify([title, disguised, *(f"{title} {word}" for word in ["today", "again"] * 40)])
-    for verdict in crowd[:2]:
+    among_other_lengths = classify([title, "A dog", f"{title} today " * 5])[0]
+    for verdict in (*crowd[:2], among_other_lengths):
         assert (verdict["scores"], verdict["risk"]) == (alone["scores"], alone["risk"])
 
 
@@ -127,17 +129,17 @@ def image_graph():
 def test_a_verdict_with_an_image_does_not_depend_on_its_batch(image_graph):
     path, inputs = image_graph
     graph = Graph(path)
-    together = graph(inputs)["logits"]
+    together = by_row(graph, inputs)["logits"]
     # A Triton instance has fewer threads than `classify`.
     for size, runner in ((1, graph), (3, Graph(path, threads=1))):
-        some = runner({name: rows[:size] for name, rows in inputs.items()})["logits"]
+        some = by_row(runner, {name: rows[:size] for name, rows in inputs.items()})["logits"]
         assert some == pytest.approx(together[:size], abs=1e-4)
 
 
 def test_int8_stays_close_to_float32(image_graph):
     path, inputs = image_graph
     assert path.with_name(INT8_FILE).exists()
-    exact, rounded = (Graph(path, precision)(inputs)["logits"] for precision in ("f32", "auto"))
+    exact, rounded = (by_row(Graph(path, p), inputs)["logits"] for p in ("f32", "auto"))
     assert np.abs(rounded - exact).mean() < exact.std(0).mean() / 5
 
 

@@ -30,6 +30,20 @@ class Written(NamedTuple):
     has_decision: bool
 
 
+class _Call(NamedTuple):
+    """The keys and arguments that write.lua takes."""
+
+    verdict_key: str
+    decision_key: str
+    text: bytes
+    decision: bytes
+    seconds_left: int
+    shard: str
+    expired: str
+    index_seconds: int
+    tie: str
+
+
 class VerdictStore:
     """Every failure to read or write is `Unavailable`. Safe to share between threads."""
 
@@ -56,10 +70,10 @@ class VerdictStore:
                 self._write_call(outcomes[index], decision, now, expired, restoring)
                 for index, decision in decisions.items()
             ]
-            answers = list(zip(decisions.items(), calls, self._run_script(calls), strict=True))
-            decisions = {i: answer for (i, _), _, answer in answers if isinstance(answer, bytes)}
-            for (index, decision), (_, _, text, *_), answer in answers:
-                results[index] = Written(text if answer == 1 else None, bool(decision))
+            answers = list(zip(decisions, calls, self._run_script(calls), strict=True))
+            decisions = {i: answer for i, _, answer in answers if isinstance(answer, bytes)}
+            for index, call, answer in answers:
+                results[index] = Written(call.text if answer == 1 else None, bool(call.decision))
         return [results[index] for index in range(len(outcomes))]
 
     def keep_decisions(self, decisions: Sequence[Decision]) -> None:
@@ -109,17 +123,24 @@ class VerdictStore:
 
     def _write_call(
         self, outcome: Outcome, decision: bytes, now: datetime, expired: str, restoring: bool
-    ) -> tuple[Any, ...]:
-        """The keys and arguments that write.lua takes."""
+    ) -> _Call:
         ttl = left = self.settings.ttl_seconds
         if isinstance(outcome, Verdict):
             outcome = with_decision(outcome, Decision.parse(decision) if decision else None)
             left -= restoring * max(0, int((now - outcome.decided_at).total_seconds()))
-        keys = self.keys.verdict(outcome.id), self.keys.decision(outcome.id)
-        indexing = self.keys.shard(outcome.id), expired, ttl
-        return *keys, outcome.to_json(), decision, max(left, 1), *indexing, "later" * restoring
+        return _Call(
+            verdict_key=self.keys.verdict(outcome.id),
+            decision_key=self.keys.decision(outcome.id),
+            text=outcome.to_json(),
+            decision=decision,
+            seconds_left=max(left, 1),
+            shard=self.keys.shard(outcome.id),
+            expired=expired,
+            index_seconds=ttl,
+            tie="later" if restoring else "",
+        )
 
-    def _run_script(self, calls: list[tuple[Any, ...]]) -> list[Any]:
+    def _run_script(self, calls: list[_Call]) -> list[Any]:
         with self.connected() as client:
 
             def run() -> list[Any]:

@@ -19,9 +19,10 @@ _ATTEMPTS_ALONE = 6
 
 
 class Model:
-    """`infer` raises `InferenceFailed` only for a post that is itself the cause.
+    """`infer` gives a graph's outputs, and the `scores` and `risk` that follow from them.
 
-    Every other failure is `Unavailable`.
+    It raises `InferenceFailed` only for a post that is itself the cause. Every other failure is
+    `Unavailable`.
     """
 
     def __init__(
@@ -85,6 +86,11 @@ class Model:
         outputs = await self._engine.run(self.card, part, self._stacked(part, posts))
         if len(outputs["logits"]) != len(posts) or not np.isfinite(outputs["logits"]).all():
             raise InferenceFailed("the model gave no finite scores")
+        scaling, logits = getattr(self.card.calibration, part), outputs["logits"]
+        outputs |= {
+            "scores": scaling.scores(logits).round(7),
+            "risk": scaling.risk(logits).round(7),
+        }
         results = [{name: rows[i] for name, rows in outputs.items()} for i in range(len(posts))]
         if part == "title":
             for post, result in zip(posts, results, strict=True):

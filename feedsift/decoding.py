@@ -1,0 +1,41 @@
+"""Prepares images in threads, a few at a time, so that they reach the model together."""
+
+import asyncio
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .batching import Batcher
+from .images import UnusableImage, prepare_image
+
+Pixels = NDArray[np.uint8]
+
+# One core is left for the event loop, which every post waits for.
+_THREADS = max(1, min(4, (os.cpu_count() or 1) - 1))
+_IMAGES_AT_ONCE = 8
+
+
+class Decoder:
+    def __init__(self) -> None:
+        self._threads = ThreadPoolExecutor(_THREADS)
+        self._batcher: Batcher[tuple[bytes, int], Pixels] = Batcher(
+            lambda images: asyncio.wrap_future(self._threads.submit(_prepare_all, images)),
+            _IMAGES_AT_ONCE,
+            _THREADS,
+        )
+
+    async def prepare(self, data: bytes, size: int) -> Pixels:
+        """Raises `UnusableImage`."""
+        return await self._batcher.submit((data, size))
+
+
+def _prepare_all(images: list[tuple[bytes, int]]) -> list[Pixels | Exception]:
+    results: list[Pixels | Exception] = []
+    for data, size in images:
+        try:
+            results.append(prepare_image(data, size))
+        except UnusableImage as error:
+            results.append(error)
+    return results
