@@ -1,19 +1,21 @@
 """Turns many single calls into few batched ones."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Hashable, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_SECONDS_PER_POST = 0.0001
+_SECONDS_PER_POST = 0.00003
 _LONGEST_WAIT = 0.04
 
 
 class _Entry(NamedTuple, Generic[Item, Result]):
     item: Item
     kind: Hashable
+    since: float
     future: asyncio.Future[Result]
 
 
@@ -21,7 +23,8 @@ class Batcher(Generic[Item, Result]):
     """Hands items to `handle`, in at most `lanes` calls at a time.
 
     `crowd` says how many posts are under way. A batch that is not full waits for more in
-    proportion to it: a lone post goes at once, and a backlog pays for few calls.
+    proportion to it: a lone post goes at once, and a backlog pays for few calls. It also
+    waits a little for a running call to end, before it takes a second lane.
     When more wait than a batch holds, a batch takes only the oldest item's `kind`.
     `handle` returns one result or exception for each item. If it raises, all of them get that.
     """
@@ -41,28 +44,35 @@ class Batcher(Generic[Item, Result]):
         self._kind = kind
         self._waiting: list[_Entry[Item, Result]] = []
         self._tasks: set[asyncio.Task[None]] = set()
-        # While it is set, the items that wait are not due yet.
-        self._timer: asyncio.TimerHandle | None = None
+        self._timer: asyncio.Handle | None = None
 
     def submit(self, item: Item) -> asyncio.Future[Result]:
         loop = asyncio.get_running_loop()
         future: asyncio.Future[Result] = loop.create_future()
-        if not self._waiting:
-            wait = min(_LONGEST_WAIT, _SECONDS_PER_POST * self._crowd())
-            self._timer = loop.call_later(wait, self._send)
-        self._waiting.append(_Entry(item, self._kind(item), future))
-        if self._timer and len(self._waiting) >= self._max_size:
-            self._timer.cancel()
+        self._waiting.append(_Entry(item, self._kind(item), time.monotonic(), future))
+        if len(self._waiting) == 1:
+            self._timer = loop.call_soon(self._send)
+        if len(self._waiting) == self._max_size:
             self._send()
         return future
 
-    def _send(self) -> None:
-        self._timer = None
+    def _send(self, overdue: bool = False) -> None:
+        if self._timer:
+            self._timer.cancel()
         while self._waiting and len(self._tasks) < self._lanes:
+            if not overdue and (seconds := self._seconds_to_wait()) > 0:
+                self._timer = asyncio.get_running_loop().call_later(seconds, self._send, True)
+                return
             if wanted := [entry for entry in self._take() if not entry.future.done()]:
                 task = asyncio.create_task(self._run(wanted))
                 self._tasks.add(task)
                 task.add_done_callback(self._free_lane)
+
+    def _seconds_to_wait(self) -> float:
+        if len(self._waiting) >= self._max_size:
+            return 0
+        wait = _LONGEST_WAIT if self._tasks else _SECONDS_PER_POST * self._crowd()
+        return self._waiting[0].since + min(wait, _LONGEST_WAIT) - time.monotonic()
 
     def _take(self) -> list[_Entry[Item, Result]]:
         taken, self._waiting = self._waiting, []
@@ -75,7 +85,7 @@ class Batcher(Generic[Item, Result]):
 
     def _free_lane(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
-        if not self._timer and not task.cancelled():
+        if not task.cancelled():
             self._send()
 
     async def _run(self, batch: list[_Entry[Item, Result]]) -> None:
@@ -83,7 +93,7 @@ class Batcher(Generic[Item, Result]):
             results = await self._handle([entry.item for entry in batch])
         except Exception as error:
             results = [error] * len(batch)
-        for (_, _, future), result in zip(batch, results, strict=True):
+        for (*_, future), result in zip(batch, results, strict=True):
             if future.done():
                 continue
             if isinstance(result, Exception):

@@ -12,9 +12,8 @@ from .images import UnusableImage, prepare_image
 
 Pixels = NDArray[np.uint8]
 
-# One core is left for the event loop, which every post waits for.
-_THREADS = max(1, min(4, (os.cpu_count() or 1) - 1))
-_IMAGES_AT_ONCE = 8
+_THREADS = min(4, os.cpu_count() or 1)
+_IMAGES_AT_ONCE = 16
 
 
 class Decoder:
@@ -37,5 +36,6 @@ def _prepare_all(images: list[tuple[bytes, int]]) -> list[Pixels | Exception]:
         try:
             results.append(prepare_image(data, size))
         except UnusableImage as error:
-            results.append(error)
+            # A new one: its traceback would keep a half-decoded image in memory.
+            results.append(UnusableImage(error.problem))
     return results

@@ -40,6 +40,31 @@ def test_a_lone_item_goes_at_once_and_in_a_crowd_a_batch_waits_until_it_is_full(
     assert sizes_of(four_apart, 4, crowd=10**9) == [4]
 
 
+def test_a_second_lane_is_for_full_batches_and_for_a_call_that_takes_long(monkeypatch):
+    async def batches_while_the_first_runs(items, seconds):
+        batches, first_ends = [], asyncio.Event()
+
+        async def handle(batch):
+            batches.append(batch)
+            await first_ends.wait()
+            return batch
+
+        batcher = Batcher(handle, 3, 2)
+        futures = [batcher.submit("first")]
+        await asyncio.sleep(0.01)
+        futures += map(batcher.submit, items)
+        await asyncio.sleep(seconds)
+        started = batches[1:]
+        first_ends.set()
+        await asyncio.wait_for(asyncio.gather(*futures), 30)
+        return started
+
+    assert asyncio.run(batches_while_the_first_runs("ab", 0.5)) == [["a", "b"]]
+    monkeypatch.setattr(batching, "_LONGEST_WAIT", 3600)
+    assert asyncio.run(batches_while_the_first_runs("ab", 0.05)) == []
+    assert asyncio.run(batches_while_the_first_runs("abc", 0.05)) == [["a", "b", "c"]]
+
+
 def test_a_batch_that_never_fills_still_leaves():
     assert sum(sizes_of(four_apart, 100, crowd=10**9)) == 4
 

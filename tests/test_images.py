@@ -1,3 +1,4 @@
+import asyncio
 import struct
 import zlib
 
@@ -5,6 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFont
 
+from feedsift.decoding import Decoder
 from feedsift.images import UnusableImage, find_image, prepare_image
 
 from .support.network import encoded
@@ -113,3 +115,16 @@ def test_an_id_cannot_name_a_file_outside_the_folder(tmp_path):
     assert find_image(tmp_path / "images", "a").name == "a.PNG"
     assert find_image(tmp_path / "images", "../secret") is None
     assert find_image(tmp_path / "images", str(tmp_path / "secret")) is None
+
+
+def test_a_damaged_image_fails_alone_among_those_that_are_decoded_with_it():
+    good = encoded(PICTURE)
+
+    async def decode():
+        decoder = Decoder()
+        images = (decoder.prepare(data, 64) for data in (good, good[:200], good))
+        return await asyncio.gather(*images, return_exceptions=True)
+
+    before, damaged, after = asyncio.run(decode())
+    assert damaged.problem == "unreadable" and damaged.__cause__ is None
+    assert (before == prepare_image(good, 64)).all() and (after == before).all()
