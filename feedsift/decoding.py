@@ -1,4 +1,4 @@
-"""Prepares images in threads, a few at a time, so that they reach the model together."""
+"""Prepares images in threads. Small ones go in batches, and so reach the model together."""
 
 import asyncio
 import os
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .batching import Batcher
-from .images import UnusableImage, prepare_image
+from .images import LARGE_BYTES, UnusableImage, prepare_image
 
 Pixels = NDArray[np.uint8]
 
@@ -27,6 +27,9 @@ class Decoder:
 
     async def prepare(self, data: bytes, size: int) -> Pixels:
         """Raises `UnusableImage`."""
+        if len(data) > LARGE_BYTES:
+            # Alone, so that it holds up no others, and frees its download's slot when it is done.
+            return await asyncio.wrap_future(self._threads.submit(prepare_image, data, size))
         return await self._batcher.submit((data, size))
 
 

@@ -16,7 +16,7 @@ from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt, wait
 from yarl import URL
 
 from .addresses import is_public
-from .images import UnusableImage
+from .images import LARGE_BYTES, UnusableImage
 from .settings import Settings
 
 MAX_REDIRECTS = 5
@@ -29,7 +29,6 @@ _HEADERS = {
     "User-Agent": "feedsift (image fetcher for moderation)",
 }
 _REDIRECTS = (301, 302, 303, 307, 308)
-_LARGE_BYTES = 512 * 1024
 _LARGE_DOWNLOADS = 8
 _DOWN_AFTER_TIMEOUTS = 20
 _DOWN_SECONDS = 5
@@ -187,7 +186,7 @@ class ImageFetcher:
             raise UnusableImage("too_large")
         chunks, size = [], 0
         async for chunk in response.content.iter_any():
-            if size <= _LARGE_BYTES < size + len(chunk):
+            if size <= LARGE_BYTES < size + len(chunk):
                 deadline.stop()
                 await self._large_slots.acquire()
                 slots.callback(self._large_slots.release)

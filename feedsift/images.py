@@ -13,6 +13,7 @@ from PIL import Image, ImageOps
 from .verdicts import ImageProblem
 
 MAX_PIXELS = 50_000_000
+LARGE_BYTES = 512 * 1024
 EXTENSIONS = ("jpg", "jpeg", "png", "webp", "gif", "avif")
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "AVIF")
