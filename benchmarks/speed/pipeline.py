@@ -89,6 +89,10 @@ def tuning(rig: Rig, peers: Path, seed: int, count: int) -> Iterator[tuple[str, 
     for name, tuning in _FOR_A_BACKLOG.items():
         run = rig.run(peer(name, peers, **tuning), posts, processes=2)
         yield "tuning, web delay", f"{name}, 2 processes", _throughput(run)
+    posts = rig.traffic.posts(count // 2, seed, rig.host, no_delay)
+    for name, change in product(_FOR_A_BACKLOG, [{}, {"threads": 3}, {"pending": 3000}]):
+        contender = peer(name, peers, **_FOR_A_BACKLOG[name] | _WITH_NO_DELAY | change)
+        yield "tuning, no delay", f"{name} {change}", _throughput(rig.run(contender, posts))
     for name, seconds in product(_FOR_AN_ANSWER, (0.005, 0.02)):
         contender = peer(name, peers, **_FOR_AN_ANSWER[name] | {"batch_seconds": seconds})
         yield "tuning, half load", f"{name} {seconds} s", _latency(rig, contender, 200, seed)
