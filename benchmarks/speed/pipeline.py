@@ -15,14 +15,17 @@ from .traffic import no_delay, web_delay
 
 # `make bench PART=tuning` tries others. A peer's queue may hold a whole run: deeper was faster.
 _FOR_A_BACKLOG = {
-    "arroyo": {"threads": 128, "pending": 6000, "batch": 32, "batch_seconds": 0.1, "linger_ms": 50},
+    "arroyo": {"threads": 64, "pending": 6000, "batch": 32, "batch_seconds": 0.1, "linger_ms": 50},
     "quix": {"threads": 128, "pending": 6000, "batch": 32, "batch_seconds": 5, "linger_ms": 50},
 }
 _FOR_AN_ANSWER = {
     name: {"threads": 8, "pending": 2000, "batch": 32, "batch_seconds": 0.01, "linger_ms": 1}
     for name in _FOR_A_BACKLOG
 }
-_WITH_NO_DELAY = {"threads": 8, "pending": 500, "batch_seconds": 0.25}
+_WITH_NO_DELAY = {
+    name: _FOR_A_BACKLOG[name] | {"threads": threads, "pending": 500, "batch_seconds": 0.25}
+    for name, threads in (("arroyo", 8), ("quix", 3))
+}
 _LATENCY_SECONDS = 8
 
 
@@ -65,8 +68,7 @@ def against_peers(rig: Rig, peers: Path, seed: int, count: int) -> Iterator[tupl
         yield "web delay", name, _throughput(rig.run(contender, posts))
     yield "no delay", "decoding alone", {"cpu_ms": _decoding_ms(rig, count // 2, seed)}
     quick = _contenders(peers, _FOR_AN_ANSWER)
-    few_threads = {name: tuning | _WITH_NO_DELAY for name, tuning in _FOR_A_BACKLOG.items()}
-    for name, contender in _contenders(peers, few_threads).items():
+    for name, contender in _contenders(peers, _WITH_NO_DELAY).items():
         run = rig.run(contender, rig.traffic.posts(count // 2, seed, rig.host, no_delay))
         yield "no delay", name, _throughput(run)
         yield "half load", name, _latency(rig, quick[name], run.posts_per_second / 2, seed)
@@ -82,7 +84,7 @@ def scaling(rig: Rig, seed: int) -> Iterator[tuple[str, str, dict]]:
 
 def tuning(rig: Rig, peers: Path, seed: int, count: int) -> Iterator[tuple[str, str, dict]]:
     posts = rig.traffic.posts(count, seed, rig.host, web_delay)
-    changes = [{}, {"threads": 64}, {"threads": 256}, {"pending": 2000}, {"batch": 64}]
+    changes = [*({"threads": n} for n in (64, 128, 256)), {"pending": 2000}, {"batch": 64}]
     for name, change in product(_FOR_A_BACKLOG, changes):
         contender = peer(name, peers, **_FOR_A_BACKLOG[name] | change)
         yield "tuning, web delay", f"{name} {change}", _throughput(rig.run(contender, posts))
@@ -90,8 +92,10 @@ def tuning(rig: Rig, peers: Path, seed: int, count: int) -> Iterator[tuple[str, 
         run = rig.run(peer(name, peers, **tuning), posts, processes=2)
         yield "tuning, web delay", f"{name}, 2 processes", _throughput(run)
     posts = rig.traffic.posts(count // 2, seed, rig.host, no_delay)
-    for name, change in product(_FOR_A_BACKLOG, [{}, {"threads": 3}, {"pending": 3000}]):
-        contender = peer(name, peers, **_FOR_A_BACKLOG[name] | _WITH_NO_DELAY | change)
+    for name, change in product(
+        _WITH_NO_DELAY, [{"threads": 3}, {"threads": 8}, {"pending": 3000}]
+    ):
+        contender = peer(name, peers, **_WITH_NO_DELAY[name] | change)
         yield "tuning, no delay", f"{name} {change}", _throughput(rig.run(contender, posts))
     for name, seconds in product(_FOR_AN_ANSWER, (0.005, 0.02)):
         contender = peer(name, peers, **_FOR_AN_ANSWER[name] | {"batch_seconds": seconds})
