@@ -75,12 +75,13 @@ class Batcher(Generic[Item, Result]):
         return self._waiting[0].since + min(wait, _LONGEST_WAIT) - time.monotonic()
 
     def _take(self) -> list[_Entry[Item, Result]]:
-        taken, self._waiting = self._waiting, []
-        if len(taken) > self._max_size:
-            entries, taken = taken, []
-            for entry in entries:
-                fits = len(taken) < self._max_size and entry.kind == entries[0].kind
-                (taken if fits else self._waiting).append(entry)
+        entries, self._waiting = self._waiting, []
+        if len(entries) <= self._max_size:
+            return entries
+        taken: list[_Entry[Item, Result]] = []
+        for entry in entries:
+            fits = len(taken) < self._max_size and entry.kind == entries[0].kind
+            (taken if fits else self._waiting).append(entry)
         return taken
 
     def _free_lane(self, task: asyncio.Task[None]) -> None:

@@ -191,7 +191,8 @@ def test_a_checkpoint_of_the_first_release_opens(checkpoint, tmp_path):
     save_file(weights, tmp_path / "old", {"feedsift": json.dumps(header)})
     old, new = (Checkpoint.open(path).network() for path in (tmp_path / "old", checkpoint))
     ids = torch.from_numpy(new.tokenizer("my cat"))[None].long()
-    assert old.image_size == 224 and torch.equal(old(ids, None), new(ids, None))
+    assert (old.spec, old.image_size) == (new.spec.model_copy(update={"int8_resnet": False}), 224)
+    assert torch.equal(old(ids, None), new(ids, None))
 
 
 def test_a_resnet_in_int8_stays_close_to_float32(repository):

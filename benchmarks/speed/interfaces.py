@@ -10,7 +10,7 @@ from pathlib import Path
 
 import orjson
 
-from feedsift.stack.processes import feedsift_command, free_ports
+from feedsift.stack.processes import LOOPBACK, feedsift_command, free_ports
 from tests.support import servers
 
 from .traffic import Traffic
@@ -34,7 +34,7 @@ def commands(traffic: Traffic, folder: Path, seed: int) -> Iterator[tuple[str, s
 
     (port,) = free_ports(1)
     with servers.start_redis(folder) as redis, servers.start_tansu(folder, port, port):
-        env = {"FEEDSIFT_REDIS": redis.url, "FEEDSIFT_KAFKA": f"127.0.0.1:{port}"}
+        env = {"FEEDSIFT_REDIS": redis.url, "FEEDSIFT_KAFKA": f"{LOOPBACK}:{port}"}
         yield "commands", "--help", _run("--help", env=env)
         for count in (1, 10_000):
             ids = map(str, range(count))
