@@ -1,5 +1,9 @@
 """The errors that feedsift reports. Each message is written for the person who ran the command."""
 
+from typing import Literal
+
+ImageProblem = Literal["gone", "unavailable", "too_large", "unreadable", "blocked"]
+
 
 class FeedsiftError(Exception):
     """A problem that the user can fix."""

@@ -1,6 +1,7 @@
 """Downloads images from strangers' URLs, within limits of address, time, size and rate."""
 
 import asyncio
+import random
 import socket
 import string
 import time
@@ -12,10 +13,10 @@ from typing import Any, Self
 from urllib.parse import quote, urljoin, urlsplit
 
 import aiohttp
-from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt, wait_random_exponential
 from yarl import URL
 
 from .addresses import is_public
+from .errors import ImageProblem
 from .images import LARGE_BYTES, UnusableImage
 from .settings import Settings
 
@@ -32,6 +33,9 @@ _REDIRECTS = (301, 302, 303, 307, 308)
 _LARGE_DOWNLOADS = 8
 _DOWN_AFTER_TIMEOUTS = 20
 _DOWN_SECONDS = 5
+
+# Not an exception, whose traceback would keep a part of the body until garbage is next collected.
+_Result = bytes | ImageProblem
 
 
 class _Host:
@@ -62,7 +66,7 @@ class _Host:
 class _Download:
     """Its slots are freed when it has ended, and so has every use of its body."""
 
-    def __init__(self, start: Callable[[ExitStack], Coroutine[Any, Any, bytes]]) -> None:
+    def __init__(self, start: Callable[[ExitStack], Coroutine[Any, Any, _Result]]) -> None:
         self._slots = ExitStack()
         self._holders = 1
         self.task = asyncio.create_task(start(self._slots))
@@ -71,7 +75,10 @@ class _Download:
     async def join(self, in_use: ExitStack) -> bytes:
         self._holders += 1
         in_use.callback(self._let_go)
-        return await asyncio.shield(self.task)
+        result = await asyncio.shield(self.task)
+        if isinstance(result, str):
+            raise UnusableImage(result)
+        return result
 
     def _let_go(self) -> None:
         self._holders -= 1
@@ -88,12 +95,6 @@ class ImageFetcher:
         self._host = lru_cache(4096)(lambda _origin: _Host(settings.image_host_connections))
         self._running: dict[str, _Download] = {}
         self._large_slots = asyncio.Semaphore(_LARGE_DOWNLOADS)
-        self._retrying = AsyncRetrying(
-            retry=retry_if_exception(lambda e: getattr(e, "problem", None) == "unavailable"),
-            stop=stop_after_attempt(settings.image_attempts),
-            wait=wait_random_exponential(0.5, max=5),
-            reraise=True,
-        )
 
     async def __aenter__(self) -> Self:
         session = partial(
@@ -128,14 +129,24 @@ class ImageFetcher:
             download.task.add_done_callback(lambda _: self._running.pop(url))
         return await self._running[url].join(in_use)
 
-    async def _with_retries(self, url: str, slots: ExitStack) -> bytes:
-        async def attempt() -> bytes:
-            with ExitStack() as taken:
-                body = await self._follow_redirects(url, taken)
-                slots.push(taken.pop_all())
-            return body
+    async def _with_retries(self, url: str, slots: ExitStack) -> _Result:
+        # Not tenacity, which took a twentieth of the worker's time even when nothing failed.
+        result = await self._attempt(url, slots)
+        for retry in range(self._settings.image_attempts - 1):
+            if result != "unavailable":
+                break
+            await asyncio.sleep(random.uniform(0, min(2**retry, 10) / 2))
+            result = await self._attempt(url, slots)
+        return result
 
-        return await self._retrying.copy()(attempt)
+    async def _attempt(self, url: str, slots: ExitStack) -> _Result:
+        with ExitStack() as taken:
+            try:
+                body = await self._follow_redirects(url, taken)
+            except UnusableImage as error:
+                return error.problem
+            slots.push(taken.pop_all())
+        return body
 
     async def _follow_redirects(self, address: str, slots: ExitStack) -> bytes:
         deadline = _Deadline(self._settings.image_deadline_seconds)

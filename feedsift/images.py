@@ -2,7 +2,7 @@
 
 import io
 import threading
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -10,16 +10,21 @@ import pic_scale
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
-from .verdicts import ImageProblem
+from .errors import ImageProblem
+
+Pixels = NDArray[np.uint8]
+Lock = AbstractContextManager[object]
 
 MAX_PIXELS = 50_000_000
+# A real JPEG has about ten. Each is a pass over all pixels, and can be written in a few bytes.
+MAX_SCANS = 500
 LARGE_BYTES = 512 * 1024
 EXTENSIONS = ("jpg", "jpeg", "png", "webp", "gif", "avif")
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "AVIF")
 # Larger images are decoded one at a time, which bounds memory.
 _LARGE_PIXELS = 4_000_000
-_large_image = threading.Lock()
+_large_turn = threading.Lock()
 # Which cells of a 16 x 8 grid are brighter than the mean in imgur's "image removed" notice.
 _REMOVED_NOTICE = np.unpackbits(
     np.frombuffer(bytes.fromhex("40007fe0ffff2fbc6ffe00007c002000"), "B")
@@ -35,14 +40,14 @@ class UnusableImage(Exception):
         self.problem = problem
 
 
-def prepare_image(data: bytes, size: int) -> NDArray[np.uint8]:
+def prepare_image(data: bytes, size: int, large_turn: Lock = _large_turn) -> Pixels:
     """A square of RGB bytes. Its size and shape say nothing about the original's."""
-    return np.asarray(_decode(data, size, square=True))
+    return np.asarray(_decode(data, size, large_turn, square=True))
 
 
 def open_picture(data: bytes, at_least: int) -> Image.Image:
     """Upright RGB in its own proportions, reduced if it is much larger than `at_least`."""
-    return _decode(data, at_least, square=False)
+    return _decode(data, at_least, _large_turn, square=False)
 
 
 def find_image(folder: Path | None, post_id: str) -> Path | None:
@@ -57,13 +62,13 @@ def is_file_name(post_id: str) -> bool:
     return set(post_id).isdisjoint("/\\\0") and len(post_id.encode()) <= 240
 
 
-def _decode(data: bytes, size: int, *, square: bool) -> Image.Image:
+def _decode(data: bytes, size: int, large_turn: Lock, *, square: bool) -> Image.Image:
     try:
         image = Image.open(io.BytesIO(data), formats=_FORMATS)
         pixels = image.width * image.height
-        if pixels > MAX_PIXELS:
+        if pixels > MAX_PIXELS or (image.format in ("JPEG", "MPO") and _scans(data) > MAX_SCANS):
             raise UnusableImage("too_large")
-        with _large_image if pixels > _LARGE_PIXELS else nullcontext(), image:
+        with large_turn if pixels > _LARGE_PIXELS else nullcontext(), image:
             image.draft("RGB", (size, size))
             # In one piece, the decoder waits for Python's lock only once.
             image.decodermaxblock = len(data)
@@ -78,6 +83,12 @@ def _decode(data: bytes, size: int, *, square: bool) -> Image.Image:
         raise
     except Exception as error:  # Decoders raise many types on damaged files.
         raise UnusableImage("unreadable") from error
+
+
+def _scans(jpeg: bytes) -> int:
+    """Counts their markers, several times as fast as `bytes.count`."""
+    pairs = (np.frombuffer(jpeg, "<u2", (len(jpeg) - start) // 2, start) for start in (0, 1))
+    return sum(int(np.count_nonzero(values == 0xDAFF)) for values in pairs)
 
 
 def _resized(image: Image.Image, size: tuple[int, int]) -> Image.Image:

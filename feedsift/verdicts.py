@@ -5,8 +5,9 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, TypeAdapter
 
+from .errors import ImageProblem
+
 Action = Literal["allow", "review", "flag"]
-ImageProblem = Literal["gone", "unavailable", "too_large", "unreadable", "blocked"]
 ImageStatus = Literal["used", "not_needed", "none"] | ImageProblem
 ReviewKind = Literal["confirm", "dismiss", "relabel"]
 

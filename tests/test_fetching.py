@@ -1,7 +1,9 @@
 """The address rule is tested as a function. Connections go only to the tests' own servers."""
 
 import asyncio
+import gc
 import time
+import tracemalloc
 from contextlib import ExitStack
 
 import pytest
@@ -129,6 +131,19 @@ def test_downloads_that_fail_late_give_their_slots_back(host):
     urls = [f"gzip/2000000?n={number}" for number in range(20)]
     found = fetch(host, *urls, "gzip/900000", image_max_bytes=1_000_000)
     assert found == ["too_large"] * 20 + [bytes(900_000)]
+
+
+def test_a_download_that_failed_is_freed_at_once(host):
+    urls = [f"{kind}?n={n}" for kind in ("gzip/2000000", "endless/250000") for n in range(8)]
+    gc.disable()
+    tracemalloc.start()
+    try:
+        assert set(fetch(host, *urls, image_max_bytes=1_000_000)) == {"too_large"}
+        kept, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert kept < 4_000_000
 
 
 def test_retry_after_is_honoured(host):

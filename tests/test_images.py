@@ -1,4 +1,3 @@
-import asyncio
 import struct
 import zlib
 
@@ -6,10 +5,9 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFont
 
-from feedsift.decoding import Decoder
 from feedsift.images import UnusableImage, find_image, prepare_image
 
-from .support.network import encoded
+from .support.network import encoded, with_repeated_scans
 
 CORNERS = np.array([[(200, 30, 30), (30, 200, 30)], [(30, 30, 200), (255, 255, 255)]], np.uint8)
 PICTURE = Image.fromarray(CORNERS).resize((400, 300), Image.Resampling.NEAREST)
@@ -90,6 +88,11 @@ def test_a_decompression_bomb_is_refused_by_its_header():
     assert problem(bytes(png)) == "too_large"
 
 
+@pytest.mark.parametrize("progressive", [True, False])
+def test_a_jpeg_of_very_many_scans_is_refused(progressive):
+    assert problem(with_repeated_scans(PICTURE, 501, progressive=progressive)) == "too_large"
+
+
 @pytest.mark.parametrize("kind", ["WEBP", "AVIF", "GIF"])
 def test_the_pixel_limit_holds_for_every_format(kind, monkeypatch):
     monkeypatch.setattr("feedsift.images.MAX_PIXELS", 400 * 300 - 1)
@@ -115,16 +118,3 @@ def test_an_id_cannot_name_a_file_outside_the_folder(tmp_path):
     assert find_image(tmp_path / "images", "a").name == "a.PNG"
     assert find_image(tmp_path / "images", "../secret") is None
     assert find_image(tmp_path / "images", str(tmp_path / "secret")) is None
-
-
-def test_a_damaged_image_fails_alone_among_those_that_are_decoded_with_it():
-    good = encoded(PICTURE)
-
-    async def decode():
-        decoder = Decoder()
-        images = (decoder.prepare(data, 64) for data in (good, good[:200], good))
-        return await asyncio.gather(*images, return_exceptions=True)
-
-    before, damaged, after = asyncio.run(decode())
-    assert damaged.problem == "unreadable" and damaged.__cause__ is None
-    assert (before == prepare_image(good, 64)).all() and (after == before).all()

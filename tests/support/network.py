@@ -20,6 +20,11 @@ def encoded(image, kind="JPEG", **options):
     return file.getvalue()
 
 
+def with_repeated_scans(image, count, **options):
+    data = encoded(image, **options)
+    return data[:-2] + data[data.rindex(b"\xff\xda") : -2] * count + data[-2:]
+
+
 class Background:
     """Runs `_start` and `_stop` on an event loop in a thread."""
 
