@@ -1,44 +1,58 @@
-"""Prepares images in threads. Small ones go in batches, and so reach the model together."""
+"""Prepares images in other processes, which need no share of Python's lock and may crash."""
 
 import asyncio
 import os
-from concurrent.futures import ThreadPoolExecutor
-
-import numpy as np
-from numpy.typing import NDArray
 
 from .batching import Batcher
-from .images import LARGE_BYTES, UnusableImage, prepare_image
+from .decoder_process import DecoderDied, DecoderProcess, Job, MemoryFile
+from .images import LARGE_BYTES, Pixels, UnusableImage
+from .logs import log
 
-Pixels = NDArray[np.uint8]
-
-_THREADS = min(4, os.cpu_count() or 1)
+_PROCESSES = min(4, os.cpu_count() or 1)
 _IMAGES_AT_ONCE = 16
+# Several times what an image at the pixel limit needs.
+MAX_CPU_SECONDS = 20
 
 
 class Decoder:
-    def __init__(self) -> None:
-        self._threads = ThreadPoolExecutor(_THREADS)
-        self._batcher: Batcher[tuple[bytes, int], Pixels] = Batcher(
-            lambda images: asyncio.wrap_future(self._threads.submit(_prepare_all, images)),
-            _IMAGES_AT_ONCE,
-            _THREADS,
-        )
+    """Small images go in batches, and so reach the model together. Processes start when needed."""
+
+    def __init__(self, max_cpu_seconds: float = MAX_CPU_SECONDS) -> None:
+        large_turn = MemoryFile()
+        self._all = [DecoderProcess(large_turn, max_cpu_seconds) for _ in range(_PROCESSES)]
+        self._idle: asyncio.LifoQueue[DecoderProcess] = asyncio.LifoQueue()
+        for process in self._all:
+            self._idle.put_nowait(process)
+        self._batcher: Batcher[Job, Pixels] = Batcher(self._run, _IMAGES_AT_ONCE, _PROCESSES)
+
+    async def start(self) -> None:
+        """Spares the first images the wait. Call it before `prepare`, or not at all."""
+        await asyncio.gather(*(process.start() for process in self._all))
 
     async def prepare(self, data: bytes, size: int) -> Pixels:
         """Raises `UnusableImage`."""
-        if len(data) > LARGE_BYTES:
-            # Alone, so that it holds up no others, and frees its download's slot when it is done.
-            return await asyncio.wrap_future(self._threads.submit(prepare_image, data, size))
-        return await self._batcher.submit((data, size))
+        if len(data) <= LARGE_BYTES:
+            return await self._batcher.submit(Job(data, size))
+        # Alone, so that it holds up no others, and frees its download's slot when it is done.
+        (result,) = await self._run([Job(data, size)])
+        if isinstance(result, UnusableImage):
+            raise UnusableImage(result.problem)
+        return result
 
-
-def _prepare_all(images: list[tuple[bytes, int]]) -> list[Pixels | Exception]:
-    results: list[Pixels | Exception] = []
-    for data, size in images:
+    async def _run(self, jobs: list[Job]) -> list[Pixels | UnusableImage]:
+        process = await self._idle.get()
         try:
-            results.append(prepare_image(data, size))
-        except UnusableImage as error:
-            # A new one: its traceback would keep a half-decoded image in memory.
-            results.append(UnusableImage(error.problem))
-    return results
+            return await process.prepare(jobs)
+        except DecoderDied:
+            log.warning("a decoder ended; trying its images one by one", images=len(jobs))
+            # It may have been killed, so an image is blamed only if it ends a new process alone.
+            return [await _alone(process, job) for job in jobs]
+        finally:
+            self._idle.put_nowait(process)
+
+
+async def _alone(process: DecoderProcess, job: Job) -> Pixels | UnusableImage:
+    try:
+        return (await process.prepare([job]))[0]
+    except DecoderDied:
+        return UnusableImage("unreadable")

@@ -41,6 +41,7 @@ class Judge:
         *,
         patient: bool,
         observer: Observer | None = None,
+        decoder: Decoder | None = None,
     ) -> None:
         self._observer = observer
         self._engine = engine
@@ -51,7 +52,7 @@ class Judge:
         self._judging = 0
         self._checked_at = -np.inf
         self._checking = asyncio.Lock()
-        self._decoder = Decoder()
+        self._decoder = decoder or Decoder()
 
     async def judge(self, post: Post, revision: Revision, upload: bytes | None = None) -> Verdict:
         """An `upload` takes the place of the post's own image."""

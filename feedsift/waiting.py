@@ -4,6 +4,8 @@ import asyncio
 import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
+from functools import partial
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from tenacity import (
@@ -18,6 +20,9 @@ from .errors import Unavailable
 from .logs import log
 
 Result = TypeVar("Result")
+
+_calls: SimpleQueue[tuple[Future[Any], Callable[[], Any]]] = SimpleQueue()
+_idle_threads = threading.Semaphore(0)
 
 
 async def until_available(attempt: Callable[[], Awaitable[Result]]) -> Result:
@@ -34,16 +39,25 @@ def blocking_until_available(attempt: Callable[[], Result], longest_pause: float
 async def in_background(call: Callable[..., Result], *arguments: object) -> Result:
     """Like `asyncio.to_thread`, but a call that hangs on a dead service cannot delay the exit."""
     future: Future[Result] = Future()
-
-    def run() -> None:
-        if future.set_running_or_notify_cancel():
-            try:
-                future.set_result(call(*arguments))
-            except Exception as error:
-                future.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
+    # Threads are kept, because starting one holds up the loop until the system has run it.
+    if not _idle_threads.acquire(blocking=False):
+        threading.Thread(target=_take_calls, daemon=True).start()
+    _calls.put((future, partial(call, *arguments)))
     return await asyncio.wrap_future(future)
+
+
+def _take_calls() -> None:
+    while True:
+        _settle(*_calls.get())
+        _idle_threads.release()
+
+
+def _settle(future: Future[Result], call: Callable[[], Result]) -> None:
+    if future.set_running_or_notify_cancel():
+        try:
+            future.set_result(call())
+        except Exception as error:
+            future.set_exception(error)
 
 
 def _policy(longest_pause: float) -> dict[str, Any]:

@@ -41,7 +41,9 @@ class TritonPythonModel:
 
     def _together(self, requests: list[Any]) -> list[Any]:
         parts = [{t.name(): t.as_numpy() for t in request.inputs()} for request in requests]
-        inputs = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        inputs = parts[0]
+        if len(parts) > 1:
+            inputs = {name: np.concatenate([part[name] for part in parts]) for name in inputs}
         outputs = by_length(partial(by_row, self._graph), inputs, *self._padding)
         ends = list(accumulate(len(next(iter(part.values()))) for part in parts))
         return [

@@ -11,6 +11,7 @@ from feedsift.stack.triton import is_ready
 
 from .support import servers
 from .support.rig import eventually, wait_for_log
+from .support.usage import processes_of
 
 
 def assert_all_judged(rig, count):
@@ -126,3 +127,10 @@ def test_a_consumer_that_hangs_ends_the_worker(rig):
     worker = rig.start([sys.executable, "-c", hang, "worker"], connect_seconds=1, session_seconds=3)
     assert worker.process.wait(60) == 2
     assert "never returned" in worker.log.read_text()
+
+
+def test_a_killed_worker_leaves_no_decoder_behind(rig):
+    wait_for_log(worker := rig.worker(), '"ready"')
+    assert len(processes_of(worker)) > 1
+    worker.process.kill()
+    eventually(lambda: not processes_of(worker), what="the decoders' end")

@@ -7,6 +7,7 @@ import sys
 from contextlib import suppress
 from typing import Any
 
+from feedsift.decoding import Decoder
 from feedsift.errors import FeedsiftError
 from feedsift.fetching import ImageFetcher
 from feedsift.image_sources import WebImages
@@ -29,6 +30,7 @@ from .shadow import open_shadow
 from .sinks import Sinks
 
 _LAST_COMMIT_SECONDS = 5
+_CHECK_EVERY_SECONDS = 5
 
 
 async def run_worker(settings: Settings) -> None:
@@ -42,17 +44,20 @@ async def run_worker(settings: Settings) -> None:
     health = Health(stuck_after_seconds=6 * settings.connect_seconds + settings.session_seconds)
     in_flight = InFlight(settings.max_in_flight, settings.max_in_flight_bytes)
     sinks = Sinks(settings, lambda: in_flight.count)
+    decoder = Decoder()
     try:
         async with (
             serve_health(health, settings),
             open_engine(settings) as engine,
             ImageFetcher(settings) as fetcher,
-            open_shadow(settings, WebImages(fetcher)) as shadow,
+            open_shadow(settings, WebImages(fetcher), decoder) as shadow,
             asyncio.TaskGroup() as tasks,
         ):
-            images = WebImages(fetcher)
-            judge = Judge(engine, images, settings, patient=True, observer=metrics.JudgeMetrics())
-            starting = tasks.create_task(_wait_for_services(judge, sinks))
+            images, observer = WebImages(fetcher), metrics.JudgeMetrics()
+            judge = Judge(
+                engine, images, settings, patient=True, observer=observer, decoder=decoder
+            )
+            starting = tasks.create_task(_wait_for_services(judge, sinks, decoder))
             stopped = tasks.create_task(told_to_stop.wait())
             await asyncio.wait([starting, stopped], return_when=asyncio.FIRST_COMPLETED)
             if told_to_stop.is_set():
@@ -64,12 +69,14 @@ async def run_worker(settings: Settings) -> None:
         raise errors.exceptions[0] from None
 
 
-async def _wait_for_services(judge: Judge, sinks: Sinks) -> None:
+async def _wait_for_services(judge: Judge, sinks: Sinks, decoder: Decoder) -> None:
     """A worker that cannot work takes no partitions from those that can."""
-    (model, _), _ = await asyncio.gather(judge.ready(), sinks.ready())
+    (model, _), *_ = await asyncio.gather(judge.ready(), sinks.ready(), decoder.start())
     # A full collection would stop every post for a tenth of a second, to look at loaded code.
     is_legible("loads the language model")
     gc.freeze()
+    # `_consume` collects by the clock. By default every burst of new posts would set that off.
+    gc.set_threshold(100_000)
     log.info("ready", model=model.card.label)
 
 
@@ -98,7 +105,8 @@ async def _consume(
     polling = tasks.create_task(in_background(intake.run))
     try:
         while not stopped.done():
-            await asyncio.wait([stopped], timeout=1)
+            await asyncio.wait([stopped], timeout=_CHECK_EVERY_SECONDS)
+            gc.collect()
             if not health.live:
                 raise FeedsiftError("a call to Kafka never returned; ending so as to be restarted")
         log.info("draining", in_flight=in_flight.count)

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+from feedsift.decoding import Decoder
 from feedsift.errors import FeedsiftError
 from feedsift.image_sources import ImageSource
 from feedsift.inference.engine import open_engine
@@ -52,7 +53,9 @@ class Shadow:
 
 
 @asynccontextmanager
-async def open_shadow(settings: Settings, images: ImageSource) -> AsyncIterator[Shadow | None]:
+async def open_shadow(
+    settings: Settings, images: ImageSource, decoder: Decoder
+) -> AsyncIterator[Shadow | None]:
     if settings.shadow is None:
         yield None
         return
@@ -64,7 +67,8 @@ async def open_shadow(settings: Settings, images: ImageSource) -> AsyncIterator[
     }
     settings = settings.model_copy(update={"model": settings.shadow, **own})
     async with open_engine(settings) as engine:
-        shadow = Shadow(Judge(engine, images, settings, patient=True), settings.max_in_flight)
+        judge = Judge(engine, images, settings, patient=True, decoder=decoder)
+        shadow = Shadow(judge, settings.max_in_flight)
         try:
             yield shadow
         finally:

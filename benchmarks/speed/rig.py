@@ -1,6 +1,5 @@
 """The servers that every contender shares, and one timed run of posts through them."""
 
-import os
 import sys
 import time
 import uuid
@@ -19,29 +18,12 @@ from feedsift.stack import triton
 from feedsift.stack.processes import LOOPBACK, Service, free_ports
 from feedsift.verdicts import Verdict, parse_verdict
 from tests.support import servers
+from tests.support.usage import cpu_seconds, megabytes
 
 from .stream import Stream
 from .traffic import Traffic
 
 _WARM_UP_SEED = 0
-
-
-def cpu_seconds(service: Service) -> float:
-    """Of the process and its children, which share its session."""
-    ticks = 0
-    for path in Path("/proc").glob("[0-9]*/stat"):
-        try:
-            fields = path.read_text().rpartition(")")[2].split()
-        except OSError:
-            continue
-        if int(fields[3]) == service.process.pid:
-            ticks += int(fields[11]) + int(fields[12])
-    return ticks / os.sysconf("SC_CLK_TCK")
-
-
-def peak_megabytes(service: Service) -> float:
-    status = Path(f"/proc/{service.process.pid}/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) / 1024
 
 
 @contextmanager
@@ -130,7 +112,7 @@ class Rig:
                     name: 1000 * (sum(map(cpu_seconds, group)) - before[name]) / len(posts)
                     for name, group in groups.items()
                 },
-                peak_mb=sum(map(peak_megabytes, fleet)),
+                peak_mb=sum(megabytes(service, "VmHWM") for service in fleet),
                 texts=texts,
             )
 

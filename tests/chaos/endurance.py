@@ -1,10 +1,8 @@
 """Long runs: many worker starts in a row, and memory under a backlog of slow images."""
 
 import io
-import re
 import signal
 import time
-from pathlib import Path
 
 import numpy as np
 from PIL import Image
@@ -12,6 +10,7 @@ from PIL import Image
 from feedsift.stack.processes import free_ports
 
 from ..support.rig import eventually, metric
+from ..support.usage import megabytes
 
 
 def run_starts(rig, count):
@@ -49,19 +48,14 @@ def run_soak(rig, minutes, backlog):
         numbers = range(start, start + 250)
         paths = (f"image/{'small' if n % 20 else 'large'}?delay=1&n={n}" for n in numbers)
         rig.send(*(rig.post(f"p{n}", image=path) for n, path in zip(numbers, paths, strict=True)))
-    worker, megabytes = rig.worker(), []
+    worker, each_minute = rig.worker(), []
     for _ in range(minutes):
         time.sleep(60)
         worker.check()
-        megabytes.append(_megabytes(worker, "VmRSS"))
+        each_minute.append(round(megabytes(worker, "VmRSS")))
     return {
-        "megabytes_each_minute": megabytes,
-        "peak_megabytes": _megabytes(worker, "VmHWM"),
+        "megabytes_each_minute": each_minute,
+        "peak_megabytes": round(megabytes(worker, "VmHWM")),
         "posts": rig.committed(),
         "backlog": backlog,
     }
-
-
-def _megabytes(service, field):
-    status = Path(f"/proc/{service.process.pid}/status").read_text()
-    return round(int(re.search(rf"{field}:\s+(\d+)", status)[1]) * 1024 / 1e6)
