@@ -30,8 +30,7 @@ def worker(settings: Settings, host: str, log: Path) -> Service:
     return Service("feedsift", feedsift_command("worker"), log, env, 3)
 
 
-def peer(name: str, environments: Path, *, draft: bool = True, **tuning: float) -> Contender:
-    """With `draft` it decodes JPEG at reduced scale, as feedsift does."""
+def peer(name: str, environments: Path, **tuning: float) -> Contender:
     python = _install(environments / name, [PEERS[name], *_JOB_NEEDS])
 
     def start(settings: Settings, _host: str, log: Path) -> Service:
@@ -44,7 +43,6 @@ def peer(name: str, environments: Path, *, draft: bool = True, **tuning: float) 
             "image_size": card.image_size,
             "session_ms": int(1000 * settings.session_seconds),
             "fetch_wait_ms": int(1000 * settings.kafka_fetch_wait_seconds),
-            "draft": draft,
             **tuning,
         }
         script = Path(__file__).parent / "peers" / f"on_{name}.py"

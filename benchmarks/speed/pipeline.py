@@ -18,6 +18,7 @@ _FOR_A_BACKLOG = {
     "arroyo": {"threads": 64, "pending": 6000, "batch": 32, "batch_seconds": 0.1, "linger_ms": 50},
     "quix": {"threads": 128, "pending": 6000, "batch": 32, "batch_seconds": 5, "linger_ms": 50},
 }
+_AS_A_PAIR = {name: tuning | {"threads": 64} for name, tuning in _FOR_A_BACKLOG.items()}
 _FOR_AN_ANSWER = {
     name: {"threads": 8, "pending": 2000, "batch": 32, "batch_seconds": 0.01, "linger_ms": 1}
     for name in _FOR_A_BACKLOG
@@ -59,19 +60,23 @@ def _decoding_ms(rig: Rig, count: int, seed: int) -> float:
 
 
 def against_peers(rig: Rig, peers: Path, seed: int, count: int) -> Iterator[tuple[str, str, dict]]:
-    plain = {
-        f"{name}, full-size decoding": peer(name, peers, draft=False, **tuning)
-        for name, tuning in _FOR_A_BACKLOG.items()
-    }
-    for name, contender in (_contenders(peers, _FOR_A_BACKLOG) | plain).items():
-        posts = rig.traffic.posts(count, seed, rig.host, web_delay)
+    posts = rig.traffic.posts(count, seed, rig.host, web_delay)
+    for name, contender in _contenders(peers, _FOR_A_BACKLOG).items():
         yield "web delay", name, _throughput(rig.run(contender, posts))
+    # One feedsift worker uses both cores, which takes two consumers of a peer.
+    for name, tuning in _AS_A_PAIR.items():
+        run = rig.run(peer(name, peers, **tuning), posts, processes=2)
+        yield "web delay", f"{name}, two consumers", _throughput(run)
     yield "no delay", "decoding alone", {"cpu_ms": _decoding_ms(rig, count // 2, seed)}
-    quick = _contenders(peers, _FOR_AN_ANSWER)
+    quick, halves = _contenders(peers, _FOR_AN_ANSWER), {}
     for name, contender in _contenders(peers, _WITH_NO_DELAY).items():
         run = rig.run(contender, rig.traffic.posts(count // 2, seed, rig.host, no_delay))
         yield "no delay", name, _throughput(run)
-        yield "half load", name, _latency(rig, quick[name], run.posts_per_second / 2, seed)
+        halves[name] = run.posts_per_second / 2
+        yield "half load", name, _latency(rig, quick[name], halves[name], seed)
+    for name in _FOR_AN_ANSWER:
+        figures = _latency(rig, quick[name], halves["feedsift"], seed)
+        yield "half load", f"{name}, at feedsift's rate", figures
 
 
 def scaling(rig: Rig, seed: int) -> Iterator[tuple[str, str, dict]]:
@@ -88,9 +93,10 @@ def tuning(rig: Rig, peers: Path, seed: int, count: int) -> Iterator[tuple[str, 
     for name, change in product(_FOR_A_BACKLOG, changes):
         contender = peer(name, peers, **_FOR_A_BACKLOG[name] | change)
         yield "tuning, web delay", f"{name} {change}", _throughput(rig.run(contender, posts))
-    for name, tuning in _FOR_A_BACKLOG.items():
-        run = rig.run(peer(name, peers, **tuning), posts, processes=2)
-        yield "tuning, web delay", f"{name}, 2 processes", _throughput(run)
+    for name, threads in product(_AS_A_PAIR, (32, 64, 128)):
+        contender = peer(name, peers, **_AS_A_PAIR[name] | {"threads": threads})
+        run = rig.run(contender, posts, processes=2)
+        yield "tuning, two consumers", f"{name} {threads} threads", _throughput(run)
     posts = rig.traffic.posts(count // 2, seed, rig.host, no_delay)
     for name, change in product(
         _WITH_NO_DELAY, [{"threads": 3}, {"threads": 8}, {"pending": 3000}]

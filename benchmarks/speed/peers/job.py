@@ -47,8 +47,7 @@ def with_pixels(post):
     response = _own.web.get(post["image_url"], timeout=10)
     response.raise_for_status()
     image = Image.open(io.BytesIO(response.content))
-    if OPTIONS["draft"]:
-        image.draft("RGB", SIZE)
+    image.draft("RGB", SIZE)
     ImageOps.exif_transpose(image, in_place=True)
     image = image if image.mode == "RGB" else image.convert("RGB")
     return post, np.asarray(image.resize(SIZE, Image.Resampling.BICUBIC, reducing_gap=2))
