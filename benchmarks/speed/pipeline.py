@@ -16,9 +16,9 @@ from .traffic import no_delay, web_delay
 # `make bench PART=tuning` tries others. A peer's queue may hold a whole run: deeper was faster.
 _FOR_A_BACKLOG = {
     "arroyo": {"threads": 64, "pending": 6000, "batch": 32, "batch_seconds": 0.1, "linger_ms": 50},
-    "quix": {"threads": 128, "pending": 6000, "batch": 32, "batch_seconds": 5, "linger_ms": 50},
+    "quix": {"threads": 64, "pending": 6000, "batch": 32, "batch_seconds": 12, "linger_ms": 50},
 }
-_AS_A_PAIR = {name: tuning | {"threads": 64} for name, tuning in _FOR_A_BACKLOG.items()}
+_AS_A_PAIR = _FOR_A_BACKLOG | {"quix": _FOR_A_BACKLOG["quix"] | {"batch_seconds": 8}}
 _FOR_AN_ANSWER = {
     name: {"threads": 8, "pending": 2000, "batch": 32, "batch_seconds": 0.01, "linger_ms": 1}
     for name in _FOR_A_BACKLOG
@@ -87,16 +87,24 @@ def scaling(rig: Rig, seed: int) -> Iterator[tuple[str, str, dict]]:
         yield "scaling", f"{workers} workers", {"posts_per_second": run.steady_posts_per_second}
 
 
+def _changes(chosen: dict) -> Iterator[dict]:
+    yield from ({}, {"pending": 2000}, {"batch": 64})
+    for name, factor in product(("threads", "batch_seconds"), (0.5, 2)):
+        value = chosen[name] * factor
+        yield {name: int(value) if name == "threads" else value}
+
+
 def tuning(rig: Rig, peers: Path, seed: int, count: int) -> Iterator[tuple[str, str, dict]]:
     posts = rig.traffic.posts(count, seed, rig.host, web_delay)
-    changes = [*({"threads": n} for n in (64, 128, 256)), {"pending": 2000}, {"batch": 64}]
-    for name, change in product(_FOR_A_BACKLOG, changes):
-        contender = peer(name, peers, **_FOR_A_BACKLOG[name] | change)
-        yield "tuning, web delay", f"{name} {change}", _throughput(rig.run(contender, posts))
-    for name, threads in product(_AS_A_PAIR, (32, 64, 128)):
-        contender = peer(name, peers, **_AS_A_PAIR[name] | {"threads": threads})
-        run = rig.run(contender, posts, processes=2)
-        yield "tuning, two consumers", f"{name} {threads} threads", _throughput(run)
+    for processes, tunings in ((1, _FOR_A_BACKLOG), (2, _AS_A_PAIR)):
+        for name, chosen in tunings.items():
+            for change in _changes(chosen):
+                run = rig.run(peer(name, peers, **chosen | change), posts, processes=processes)
+                yield (
+                    f"tuning, web delay, {processes} at once",
+                    f"{name} {change}",
+                    _throughput(run),
+                )
     posts = rig.traffic.posts(count // 2, seed, rig.host, no_delay)
     for name, change in product(
         _WITH_NO_DELAY, [{"threads": 3}, {"threads": 8}, {"pending": 3000}]
