@@ -87,11 +87,17 @@ def scaling(rig: Rig, seed: int) -> Iterator[tuple[str, str, dict]]:
         yield "scaling", f"{workers} workers", {"posts_per_second": run.steady_posts_per_second}
 
 
-def _changes(chosen: dict) -> Iterator[dict]:
-    yield from ({}, {"pending": 2000}, {"batch": 64})
-    for name, factor in product(("threads", "batch_seconds"), (0.5, 2)):
-        value = chosen[name] * factor
-        yield {name: int(value) if name == "threads" else value}
+def _changes(chosen: dict) -> list[dict]:
+    threads, seconds = chosen["threads"], chosen["batch_seconds"]
+    return [
+        {},
+        {"pending": 2000},
+        {"batch": 64},
+        {"threads": threads // 2},
+        {"threads": threads * 2},
+        {"batch_seconds": seconds / 2},
+        {"batch_seconds": seconds * 2},
+    ]
 
 
 def tuning(rig: Rig, peers: Path, seed: int, count: int) -> Iterator[tuple[str, str, dict]]:
