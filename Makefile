@@ -1,5 +1,6 @@
-# Triton's Python backend needs 3.11 or 3.12.
-PYTHON ?= $(firstword $(foreach name,python3.11 python3.12 python3,$(shell $(name) -c "print('$(name)')" 2>/dev/null)))
+# uv finds or downloads the Python in .python-version. Without a uv on PATH, one is installed here.
+OWN_UV := build/uv/bin/uv
+UV ?= $(or $(shell command -v uv),$(OWN_UV))
 BIN := .venv/bin
 
 .PHONY: demo test lint chaos bench weights accuracy
@@ -11,6 +12,7 @@ test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/installed-dev
+	$(BIN)/uv lock --check
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -39,10 +41,12 @@ weights: .venv/installed-all
 accuracy: .venv/installed-all
 	$(BIN)/python benchmarks/accuracy.py "$(FAKEDDIT)" "$(ORDINARY)" $(if $(MODEL),--model $(MODEL))
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
+# From another folder, because in this one pyenv's python3 would insist on .python-version.
+$(OWN_UV):
+	cd / && python3 -m venv "$(CURDIR)/build/uv"
+	build/uv/bin/python -m pip install --quiet uv
 
-.venv/installed-%: pyproject.toml | $(BIN)/python
+.venv/installed-%: pyproject.toml uv.lock .python-version | $(filter $(OWN_UV),$(UV))
 	@echo "Installing into .venv. With PyTorch this is several GB, and takes a few minutes."
-	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	$(UV) sync --quiet --frozen --inexact --compile-bytecode --extra $*
 	@touch $@

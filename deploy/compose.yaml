@@ -52,6 +52,7 @@ services:
     ports: ["127.0.0.1:6379:6379"]
     volumes: ["redis:/data"]
 
+  # This Triton is old and has known vulnerabilities, so publish none of its ports.
   triton-cpu:
     <<: [*models-image, *triton]
     profiles: [cpu]
@@ -65,9 +66,16 @@ services:
   triton-gpu:
     <<: *triton
     profiles: [gpu]
-    image: nvcr.io/nvidia/tritonserver:24.10-py3
+    image: nvcr.io/nvidia/tritonserver:26.12-py3
     user: "10001"
-    command: [tritonserver, --model-repository=/models, --model-control-mode=poll]
+    command:
+      - tritonserver
+      - --model-repository=/models
+      - --model-control-mode=poll
+      - --disable-auto-complete-config
+      # One broken model, or a folder such as lost+found, must not take the others down.
+      - --exit-on-error=false
+      - --strict-readiness=false
     volumes: ["models:/models:ro"]
     depends_on: { export-for-gpu: { condition: service_completed_successfully } }
     deploy:

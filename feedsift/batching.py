@@ -3,23 +3,20 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Hashable, Sequence
-from typing import Generic, NamedTuple, TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from typing import NamedTuple
 
 _SECONDS_PER_POST = 0.00003
 _LONGEST_WAIT = 0.04
 
 
-class _Entry(NamedTuple, Generic[Item, Result]):
+class _Entry[Item, Result](NamedTuple):
     item: Item
     kind: Hashable
     since: float
     future: asyncio.Future[Result]
 
 
-class Batcher(Generic[Item, Result]):
+class Batcher[Item, Result]:
     """Hands items to `handle`, in at most `lanes` calls at a time.
 
     `crowd` says how many posts are under way. A batch that is not full waits for more in

@@ -15,8 +15,8 @@ from .errors import FeedsiftError
 _EXTRAS = {
     "produce": "producer",
     **dict.fromkeys(("console", "decisions"), "console"),
-    **dict.fromkeys(("worker", "rescore", "dead-letters", "doctor"), "worker"),
-    **dict.fromkeys(("train", "evaluate", "export", "explain", "dataset"), "models"),
+    **dict.fromkeys(("worker", "rescore", "shadow", "dead-letters", "doctor"), "worker"),
+    **dict.fromkeys(("train", "evaluate", "export", "rollback", "explain", "dataset"), "models"),
 }
 
 app = typer.Typer(

@@ -5,6 +5,7 @@ child appends the pixels, and answers with one byte for each image. It also send
 """
 
 import asyncio
+import ctypes
 import fcntl
 import json
 import os
@@ -24,6 +25,7 @@ from .images import Pixels, UnusableImage, prepare_image
 
 _PROBLEMS: tuple[ImageProblem, ...] = get_args(ImageProblem)
 _DONE = 255
+_MFD_CLOEXEC = 1
 
 
 class Job(NamedTuple):
@@ -40,7 +42,10 @@ class MemoryFile:
 
     def __init__(self) -> None:
         if sys.platform == "linux":
-            self.descriptor = os.memfd_create("feedsift")
+            # Portable builds of Python, such as uv's, have no `os.memfd_create`.
+            self.descriptor = ctypes.CDLL(None).memfd_create(b"feedsift", _MFD_CLOEXEC)
+            if self.descriptor < 0:
+                raise OSError("no file could be made in memory, to pass images to a decoder")
         else:
             self.descriptor, name = tempfile.mkstemp()
             Path(name).unlink()

@@ -8,7 +8,7 @@ from .decoder_process import DecoderDied, DecoderProcess, Job, MemoryFile
 from .images import LARGE_BYTES, Pixels, UnusableImage
 from .logs import log
 
-_PROCESSES = min(4, os.cpu_count() or 1)
+_MAX_PROCESSES = 4
 _IMAGES_AT_ONCE = 16
 # Several times what an image at the pixel limit needs.
 MAX_CPU_SECONDS = 20
@@ -18,12 +18,12 @@ class Decoder:
     """Small images go in batches, and so reach the model together. Processes start when needed."""
 
     def __init__(self, max_cpu_seconds: float = MAX_CPU_SECONDS) -> None:
-        large_turn = MemoryFile()
-        self._all = [DecoderProcess(large_turn, max_cpu_seconds) for _ in range(_PROCESSES)]
+        large_turn, processes = MemoryFile(), min(_MAX_PROCESSES, os.process_cpu_count() or 1)
+        self._all = [DecoderProcess(large_turn, max_cpu_seconds) for _ in range(processes)]
         self._idle: asyncio.LifoQueue[DecoderProcess] = asyncio.LifoQueue()
         for process in self._all:
             self._idle.put_nowait(process)
-        self._batcher: Batcher[Job, Pixels] = Batcher(self._run, _IMAGES_AT_ONCE, _PROCESSES)
+        self._batcher: Batcher[Job, Pixels] = Batcher(self._run, _IMAGES_AT_ONCE, processes)
 
     async def start(self) -> None:
         """Spares the first images the wait. Call it before `prepare`, or not at all."""

@@ -1,7 +1,7 @@
 """Reads back what the verdicts and reviews topics hold."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -10,8 +10,6 @@ from .decisions import Decision
 from .settings import Settings
 from .terminal import warn
 from .verdicts import Outcome, parse_outcome
-
-Parsed = TypeVar("Parsed")
 
 
 def read_outcomes(settings: Settings) -> Iterator[Outcome]:
@@ -31,7 +29,7 @@ def read_decisions(settings: Settings) -> dict[bytes, Decision]:
     return decisions
 
 
-def _parsed(record: Any, parse: Callable[[bytes], Parsed], kind: str) -> Parsed | None:
+def _parsed[Parsed](record: Any, parse: Callable[[bytes], Parsed], kind: str) -> Parsed | None:
     try:
         return parse(record.value or b"")
     except ValidationError:

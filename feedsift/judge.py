@@ -7,13 +7,14 @@ from datetime import UTC, datetime
 
 import numpy as np
 
+from feedsift.model_repo.backend.splitting import Tensors
+
 from .decoding import Decoder
 from .errors import Unavailable
 from .image_sources import ImageSource
 from .images import UnusableImage
 from .inference.engine import Engine
 from .inference.model import Model
-from .inference.pieces import Tensors
 from .labels import CLASSES
 from .language import is_legible
 from .observing import Observer, timed

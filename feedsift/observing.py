@@ -2,9 +2,7 @@
 
 import time
 from collections.abc import Awaitable
-from typing import Protocol, TypeVar
-
-Result = TypeVar("Result")
+from typing import Protocol
 
 
 class Observer(Protocol):
@@ -13,7 +11,7 @@ class Observer(Protocol):
     def batch(self, graph: str, size: int) -> None: ...
 
 
-async def timed(observer: Observer | None, stage: str, work: Awaitable[Result]) -> Result:
+async def timed[Result](observer: Observer | None, stage: str, work: Awaitable[Result]) -> Result:
     started = time.perf_counter()
     try:
         return await work

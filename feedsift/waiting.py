@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from functools import partial
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
 from tenacity import (
     AsyncRetrying,
@@ -19,24 +19,24 @@ from tenacity import (
 from .errors import Unavailable
 from .logs import log
 
-Result = TypeVar("Result")
-
 _calls: SimpleQueue[tuple[Future[Any], Callable[[], Any]]] = SimpleQueue()
 _idle_threads = threading.Semaphore(0)
 
 
-async def until_available(attempt: Callable[[], Awaitable[Result]]) -> Result:
+async def until_available[Result](attempt: Callable[[], Awaitable[Result]]) -> Result:
     async for trial in AsyncRetrying(**_policy(longest_pause=2)):
         with trial:
             result = await attempt()
     return result
 
 
-def blocking_until_available(attempt: Callable[[], Result], longest_pause: float = 2) -> Result:
+def blocking_until_available[Result](
+    attempt: Callable[[], Result], longest_pause: float = 2
+) -> Result:
     return Retrying(**_policy(longest_pause))(attempt)
 
 
-async def in_background(call: Callable[..., Result], *arguments: object) -> Result:
+async def in_background[Result](call: Callable[..., Result], *arguments: object) -> Result:
     """Like `asyncio.to_thread`, but a call that hangs on a dead service cannot delay the exit."""
     future: Future[Result] = Future()
     # Threads are kept, because starting one holds up the loop until the system has run it.
@@ -52,7 +52,7 @@ def _take_calls() -> None:
         _idle_threads.release()
 
 
-def _settle(future: Future[Result], call: Callable[[], Result]) -> None:
+def _settle[Result](future: Future[Result], call: Callable[[], Result]) -> None:
     if future.set_running_or_notify_cancel():
         try:
             future.set_result(call())

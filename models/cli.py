@@ -13,6 +13,10 @@ Checkpoint = Annotated[str, Argument(help="A checkpoint file, or a shipped model
 Extra = Annotated[
     list[Path] | None, Option(exists=True, dir_okay=False, help="One more file of labelled posts.")
 ]
+Backend = Annotated[
+    Literal["python", "onnxruntime", "tensorrt"] | None,
+    Option(help="The last two are for NVIDIA's container. Default: the repository's, or python."),
+]
 Fold = Annotated[int | None, Option(min=0, max=4, help="One fifth of the posts with images.")]
 
 
@@ -79,13 +83,14 @@ def export(
     checkpoint: Checkpoint,
     name: Annotated[str | None, Option(help="Default: the architecture's name.")] = None,
     model_repo: options.ModelRepo = None,
-    backend: Annotated[
-        Literal["python", "onnxruntime", "tensorrt"],
-        Option(help="Whose configs to write. The GPU backends need NVIDIA's container."),
-    ] = "python",
+    backend: Backend = None,
+    force: Annotated[
+        bool, Option("--force", help="Replace a model that sees images by one that does not.")
+    ] = False,
 ) -> None:
     """Add a 6-way checkpoint to the model repository, as a new version."""
     from feedsift.inference.repository import Repository
+    from feedsift.inference.triton_configs import Target
     from feedsift.settings import load_settings
     from feedsift.terminal import say
 
@@ -94,10 +99,38 @@ def export(
 
     opened = Checkpoint.open(checkpoint)
     settings = load_settings(model=name or opened.header.spec.architecture, model_repo=model_repo)
-    card = export(
-        opened, settings.model, Repository(settings.repository), backend, settings.precision
-    )
-    say(f"Added {card.label} to {settings.repository}")
+    repository = Repository(settings.repository)
+    target = Target(backend or repository.backend(settings.model), settings.precision)
+    card = export(opened, settings.model, repository, target, force=force)
+    say(f"Added {card.label} to {repository.root}")
+    if (newest := repository.versions(card.name)[-1]) > card.version:
+        say(
+            f"Version {newest} stays in service. To serve this one: "
+            f"feedsift rollback --model {card.name} --to {card.version}"
+        )
+
+
+@app.command()
+def rollback(
+    model: options.Model = None,
+    to: Annotated[int | None, Option(min=1, help="A version. Default: the one before.")] = None,
+    model_repo: options.ModelRepo = None,
+    backend: Backend = None,
+) -> None:
+    """Put an earlier version of a model back in service. No post fails meanwhile."""
+    from feedsift.inference.repository import Repository
+    from feedsift.inference.triton_configs import Target
+    from feedsift.settings import load_settings
+    from feedsift.terminal import say
+
+    from .rollback import roll_back
+
+    settings = load_settings(model=model, model_repo=model_repo)
+    repository = Repository(settings.repository)
+    target = Target(backend or repository.backend(settings.model), settings.precision)
+    card = roll_back(repository, settings.model, to, target)
+    say(f"Added {card.label}, a copy of version {card.restores}, to {repository.root}")
+    say("`feedsift rescore` has the posts of other versions judged again.")
 
 
 @app.command()

@@ -68,7 +68,7 @@ class Corpus:
         return pad_sequence(titles, batch_first=True, padding_value=self.pad_id).long()
 
     def id_batches(self, rows: Rows) -> Iterator[Tensor]:
-        return (self.ids(rows[at]) for at in self.by_length(rows, 4096))
+        return (self.ids(rows[at]) for at in self.run_by_bucket(rows, 4096))
 
     def tensors(self, batch: Batch, device: torch.device) -> tuple[Tensor, Tensor | None]:
         """The two arguments of `Network.forward`."""
@@ -82,7 +82,7 @@ class Corpus:
         image = torch.cat([self.image_views[batch.view].read(i, 1) for i in batch.images])
         return title.to(device), image.to(device)
 
-    def by_length(self, rows: Rows, size: int) -> Iterator[Rows]:
+    def run_by_bucket(self, rows: Rows, size: int) -> Iterator[Rows]:
         """Positions in `rows`, grouped so that a batch needs little padding."""
         order = np.argsort(self.lengths[rows], kind="stable")
         return (order[start : start + size] for start in range(0, len(order), size))

@@ -12,9 +12,10 @@ from feedsift.calibration import softmax
 from feedsift.errors import FeedsiftError
 from feedsift.images import prepare_image
 from feedsift.inference.card import ModelCard
-from feedsift.inference.graph import Graph
-from feedsift.inference.pieces import by_row
 from feedsift.inference.repository import SHIPPED_VERSION, Repository, shipped_weights
+from feedsift.inference.triton_configs import Target
+from feedsift.model_repo.backend.openvino_session import OpenVinoSession
+from feedsift.model_repo.backend.splitting import run_batch
 from feedsift.stack.samples import SAMPLES
 from feedsift.terminal import stderr
 
@@ -36,19 +37,32 @@ _CHECK_TITLES = (
 
 @torch.no_grad()
 def export(
-    checkpoint: Checkpoint, name: str, repository: Repository, backend: str, precision: str
+    checkpoint: Checkpoint,
+    name: str,
+    repository: Repository,
+    target: Target,
+    *,
+    force: bool = False,
 ) -> ModelCard:
-    """Adds nothing unless the graphs give torch's scores."""
+    """Adds nothing unless the graphs give torch's scores.
+
+    Without `force`, a model that reads only titles may not replace one that also sees images.
+    """
     if checkpoint.header.spec.ways != 6:
         raise FeedsiftError(
             f"{checkpoint.path} is a {checkpoint.header.spec.ways}-way model, and a verdict needs "
             "all six classes. Train with `--ways 6`."
         )
     network = checkpoint.network()
+    if network.image_size is None and not force and _sees_images(repository, name):
+        raise FeedsiftError(
+            f"`{name}` judges titles and images, and {checkpoint.path} reads only titles. Export "
+            "it under another `--name`, or give `--force` to stop judging images."
+        )
     merge_adapters(network)
     title, image = TitleGraph(network).eval(), ImageGraph(network).eval()
     with TemporaryDirectory() as folder, stderr.status("Exporting and checking the graphs"):
-        staged = Path(folder)
+        staged = Path(folder, "staged")
         ids = _ids(network, ("one two three four five six seven eight nine",) * 2)
         _write(title, {"ids": ids}, staged / "title", _axes("ids", "context"))
         cases = [{"ids": _ids(network, titles)} for titles in _CHECK_TITLES]
@@ -64,12 +78,16 @@ def export(
             _check(image, staged / "image", cases)
             if network.ranges:
                 write_int8(staged / "image", network.ranges, size)
-        is_shipped = checkpoint.path == shipped_weights(name)
-        version = SHIPPED_VERSION if is_shipped else repository.next_version(name)
-        card = card_of(checkpoint, network, name, version)
-        repository.add(card, staged)
-    repository.configure(name, backend, precision)
-    return card
+        version = SHIPPED_VERSION if checkpoint.path == shipped_weights(name) else None
+        return repository.add(card_of(checkpoint, network, name), staged, target, version)
+
+
+def _sees_images(repository: Repository, name: str) -> bool:
+    """A shipped model counts even before its first export."""
+    if current := repository.newest(name):
+        return current.image_size is not None
+    shipped = shipped_weights(name)
+    return shipped is not None and Checkpoint.open(shipped).header.spec.architecture != "title"
 
 
 def _ids(network: Network, titles: tuple[str, ...]) -> Tensor:
@@ -93,7 +111,7 @@ def _axes(*names: str) -> dict[str, dict[int, str]]:
 def _write(
     graph: nn.Module, example: dict[str, Tensor], folder: Path, axes: dict[str, dict[int, str]]
 ) -> None:
-    folder.mkdir()
+    folder.mkdir(parents=True)
     with warnings.catch_warnings(action="ignore"):
         # The tracing exporter is several times faster here, and `_check` catches what it misses.
         torch.onnx.export(
@@ -109,10 +127,10 @@ def _write(
 
 
 def _check(module: nn.Module, folder: Path, cases: list[dict[str, Tensor]]) -> None:
-    graph = Graph(folder / "model.onnx", "f32")
+    graph = OpenVinoSession(folder / "model.onnx", "f32")
     for inputs in cases:
         expected = softmax(module(**inputs)[0].numpy())
-        found = softmax(by_row(graph, {k: v.numpy() for k, v in inputs.items()})["logits"])
+        found = softmax(run_batch(graph, {k: v.numpy() for k, v in inputs.items()})["logits"])
         difference = np.abs(found - expected).max()
         if not difference <= TOLERANCE:
             raise FeedsiftError(

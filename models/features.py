@@ -100,7 +100,7 @@ class FeatureCache:
             for start in range(done, len(corpus.labels), _TITLES_AT_ONCE):
                 rows = np.arange(start, min(start + _TITLES_AT_ONCE, len(corpus.labels)))
                 states = {}
-                for at in corpus.by_length(rows, 64):
+                for at in corpus.run_by_bucket(rows, 64):
                     padded = encoder.lower(corpus.ids(rows[at]).to(self._accelerator.device))
                     for row, tokens in zip(rows[at], padded, strict=True):
                         states[row] = tokens[: corpus.lengths[row]]

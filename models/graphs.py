@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from feedsift.inference.card import ModelCard, Part
 from feedsift.inference.engine import InProcessEngine
-from feedsift.inference.pieces import Tensors
 from feedsift.inference.repository import digest_of
+from feedsift.model_repo.backend.splitting import Tensors
 
 from .checkpoint import Checkpoint
 from .networks import Network
@@ -46,11 +46,12 @@ class ImageGraph(nn.Module):
 
 
 @torch.no_grad()
-def card_of(checkpoint: Checkpoint, network: Network, name: str, version: int) -> ModelCard:
+def card_of(checkpoint: Checkpoint, network: Network, name: str) -> ModelCard:
+    """Its version is 0 until a repository gives it one."""
     _, context = TitleGraph(network)(torch.from_numpy(network.tokenizer("a"))[None])
     return ModelCard(
         name=name,
-        version=version,
+        version=0,
         digest=digest_of(checkpoint.path),
         tokenizer=network.tokenizer.definition,
         pad_id=network.tokenizer.pad_id,
@@ -65,14 +66,14 @@ class TorchEngine(InProcessEngine):
 
     def __init__(self, checkpoint: Checkpoint, precision: str) -> None:
         network = checkpoint.network()
-        super().__init__(card_of(checkpoint, network, checkpoint.header.spec.architecture, 0))
+        super().__init__(card_of(checkpoint, network, checkpoint.header.spec.architecture))
         accelerator = make_accelerator()
         self._device = accelerator.device
         self._precision: Any = nullcontext if precision == "f32" else accelerator.autocast
         network.to(self._device)
         self._graphs = {"title": TitleGraph(network), "image": ImageGraph(network)}
 
-    def _run(self, part: Part, inputs: Tensors) -> Tensors:
+    def _run(self, card: ModelCard, part: Part, inputs: Tensors) -> Tensors:
         device = self._device
         with torch.no_grad(), self._precision():
             outputs = self._graphs[part](

@@ -7,7 +7,7 @@ import numpy as np
 import openvino
 from numpy.typing import NDArray
 
-from feedsift.inference.graph import INT8_FILE
+from feedsift.model_repo.backend.openvino_session import INT8_FILE
 
 from .networks.ranges import Ranges
 

@@ -111,7 +111,7 @@ class Trainer:
     def predict(self, network: Network, rows: Rows, images: Rows | None = None) -> Tensor:
         logits = torch.zeros(len(rows), network.spec.outputs)
         network.eval()
-        for at in self.corpus.by_length(rows, self.schedule.batch_size):
+        for at in self.corpus.run_by_bucket(rows, self.schedule.batch_size):
             batch = Batch(rows[at], None if images is None else images[at])
             with self.accelerator.autocast():
                 output = network(*self.corpus.tensors(batch, self.accelerator.device))
@@ -146,7 +146,7 @@ class Trainer:
         rows, size = random.permutation(rows), self.schedule.batch_size
         for start in range(0, len(rows), size * _SORTED_BATCHES):
             chunk = rows[start : start + size * _SORTED_BATCHES]
-            yield from (chunk[at] for at in self.corpus.by_length(chunk, size))
+            yield from (chunk[at] for at in self.corpus.run_by_bucket(chunk, size))
 
     def _prior_shifts(self, batches: list[Batch]) -> Tensor:
         """What to add to the logits of posts without, and with, an image.

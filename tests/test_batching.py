@@ -8,7 +8,7 @@ import pytest
 
 from feedsift import batching
 from feedsift.batching import Batcher
-from feedsift.inference.pieces import by_length
+from feedsift.model_repo.backend.splitting import run_by_bucket
 from feedsift.titles import BUCKETS
 
 
@@ -96,7 +96,7 @@ def test_a_title_runs_at_its_own_length_whatever_shares_its_request(seed):
         rows = inputs["ids"]
         return {"width": np.full((len(rows), 1), rows.shape[1]), "echo": rows - pad_id}
 
-    outputs = by_length(graph, {"ids": ids}, pad_id, BUCKETS)
+    outputs = run_by_bucket(graph, {"ids": ids}, pad_id, BUCKETS)
     assert outputs["width"][:, 0].tolist() == buckets
     assert (outputs["echo"] == ids - pad_id).all()
 

@@ -6,6 +6,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -19,11 +20,16 @@ from feedsift.settings import Settings
 from feedsift.stack.processes import LOOPBACK, Service, free_ports
 from feedsift.worker import metrics
 
+from .support import servers
+
 ROOT = Path(__file__).parents[1]
 DEPLOY = ROOT / "deploy"
 CHART = DEPLOY / "helm" / "feedsift"
 SECURED = "kafka.securityProtocol=SASL_SSL,caSecret=ca,triton.existingClaim=models,"
 SECURED += "settings.FEEDSIFT_FLAG_THRESHOLD=0.5"
+EVERYTHING = "console.enabled=true,console.hosts={review.example.org},caSecret=ca,"
+EVERYTHING += "producer.sources.bluesky.from=bluesky,producer.sources.pics.from=lemmy,"
+EVERYTHING += "producer.sources.pics.community=pics,triton.backend=tensorrt"
 
 
 def tool(name, *arguments, **options):
@@ -120,7 +126,9 @@ def kubectl(tmp_path_factory):
         yield lambda *arguments, **options: tool("kubectl", *login, *arguments, **options)
 
 
-@pytest.mark.parametrize("values", ["model=default", SECURED, "worker.autoscaling.enabled=false"])
+@pytest.mark.parametrize(
+    "values", ["model=default", SECURED, EVERYTHING, "worker.autoscaling.enabled=false"]
+)
 def test_an_api_server_accepts_the_chart(kubectl, values):
     tool("helm", "lint", "--strict", CHART, "--set", values)
     manifests = tool("helm", "template", "feedsift", CHART, "--set", values)
@@ -128,13 +136,86 @@ def test_an_api_server_accepts_the_chart(kubectl, values):
         "create", "--dry-run=server", "--validate=strict", "-f", "-", input=manifests
     )
     for manifest in yaml.safe_load_all(manifests):
-        if manifest["kind"] == "Deployment":
+        if manifest["kind"] in ("Deployment", "StatefulSet"):
             pod = manifest["spec"]["template"]["spec"]
             for container in [*pod["containers"], *pod.get("initContainers", ())]:
                 if container["image"].startswith("feedsift"):
                     assert_valid(
                         container["args"], {v["name"]: v["value"] for v in container.get("env", ())}
                     )
+
+
+def rendered(values, *options):
+    """The chart's manifests, by kind and name."""
+    text = tool("helm", "template", "feedsift", CHART, "--set", values, *options)
+    return {(m["kind"], m["metadata"]["name"]): m for m in yaml.safe_load_all(text) if m}
+
+
+def pod_of(manifests, name):
+    (found,) = (m for (_, n), m in manifests.items() if n == name and "template" in m["spec"])
+    return found["spec"]["template"]
+
+
+def test_keda_gets_broker_names_that_resolve_from_its_own_namespace():
+    brokers = r"kafka:9092\, kafka.queues:9093\,[2001:db8::1]:9094\,second"
+    manifests = rendered(f"kafka.servers={brokers}", "--namespace", "moderation")
+    (trigger,) = manifests["ScaledObject", "feedsift-worker"]["spec"]["triggers"]
+    assert trigger["metadata"]["bootstrapServers"].split(",") == [
+        "kafka.moderation.svc:9092",
+        "kafka.queues:9093",
+        "[2001:db8::1]:9094",
+        "second.moderation.svc:9092",
+    ]
+
+
+def test_the_network_policies_let_each_pod_reach_what_it_needs_and_no_more():
+    manifests = rendered(f"{EVERYTHING},kafka.servers=kafka.internal:24567")
+    policies = [m["spec"] for (kind, _), m in manifests.items() if kind == "NetworkPolicy"]
+
+    def selects(selector, pod):
+        return selector["matchLabels"].items() <= pod["metadata"]["labels"].items()
+
+    def allows(pod, direction, port, other=None):
+        """With no `other` pod, the peer is some private address."""
+        (policy,) = (policy for policy in policies if selects(policy["podSelector"], pod))
+        for rule in policy.get(direction, ()):
+            peers = rule.get("to") or rule.get("from")
+            reaches = peers is None or any(
+                other and "podSelector" in peer and selects(peer["podSelector"], other)
+                for peer in peers
+            )
+            if reaches and port in [entry["port"] for entry in rule.get("ports", ())]:
+                return True
+        return False
+
+    triton = pod_of(manifests, "feedsift-triton")
+    for name in ("worker", "console", "producer-pics"):
+        pod, judges = pod_of(manifests, f"feedsift-{name}"), name != "producer-pics"
+        assert allows(pod, "egress", 8001, triton) == allows(triton, "ingress", 8001, pod) == judges
+        # The given broker, MSK with SCRAM and with IAM, and Azure's and Google's Redis with TLS.
+        assert all(allows(pod, "egress", port) for port in (24567, 9096, 9098, 6380, 6378))
+        assert not allows(pod, "egress", 80)
+
+
+def test_triton_with_the_charts_options_is_ready_beside_a_broken_model_and_a_stray_folder(
+    repository, tmp_path
+):
+    (container,) = pod_of(rendered("model=tiny"), "feedsift-triton")["spec"]["containers"]
+    compose = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]["triton-gpu"]
+    assert (compose["image"], compose["command"]) == (container["image"], container["args"])
+
+    models = tmp_path / "models"
+    (models / "lost+found").mkdir(parents=True)
+    for part in ("title", "image", "card"):
+        for name in ("tiny", "broken"):
+            shutil.copytree(repository / f"tiny_{part}", models / f"{name}_{part}")
+    (models / "broken_image/1/model.onnx").write_text("damaged")
+    with servers.start_triton(models, tmp_path) as triton:
+        assert set(container["args"][2:]) <= set(triton.process.args)
+        _, *probe, _, _, _ = container["readinessProbe"]["exec"]["command"]
+        for name, ready in (("tiny", True), ("broken", False), ("absent", False)):
+            done = subprocess.run([sys.executable, *probe, name, models, triton.url])
+            assert (done.returncode == 0) == ready
 
 
 def test_the_alerts_fire_when_they_should():

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from feedsift.errors import FeedsiftError
-from feedsift.inference.graph import Graph
 from feedsift.inference.repository import Repository
-from feedsift.model_repo.cuda_graph import CudaGraph
+from feedsift.model_repo.backend.cuda_session import CudaSession
+from feedsift.model_repo.backend.openvino_session import OpenVinoSession
 from feedsift.settings import Settings
 from feedsift.stack import triton_install
 from feedsift.stack.triton_install import install_triton
@@ -24,9 +24,9 @@ def listed_gpu(tmp_path, monkeypatch):
     (program := tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho 'GPU 0: NVIDIA H100'\n")
     program.chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
-    monkeypatch.setattr(triton_install, "_FOR_A_GPU", ("numpy<2",))
-    monkeypatch.setattr(triton_install, "TEMPLATES", tmp_path)
-    return tmp_path / "cuda_graph.py"
+    monkeypatch.setattr(triton_install, "_FOR_A_GPU", ["numpy<2"])
+    monkeypatch.setattr(triton_install, "BACKEND_CODE", tmp_path)
+    return tmp_path / "cuda_session.py"
 
 
 def device(setting):
@@ -54,6 +54,8 @@ def test_the_half_precision_graphs_give_the_same_logits(repository):
     pixels = np.stack([tiny.picture(colour, size=(card.image_size,) * 2) for colour in (0, 1)])
     for part in card.parts:
         path = repository.graph_file(card, part)
-        found = CudaGraph(path, provider="CPUExecutionProvider")(inputs)
-        assert found["logits"] == pytest.approx(Graph(path, "f32")(inputs)["logits"], abs=0.05)
+        found = CudaSession(path, provider="CPUExecutionProvider")(inputs)
+        assert found["logits"] == pytest.approx(
+            OpenVinoSession(path, "f32")(inputs)["logits"], abs=0.05
+        )
         inputs = {"context": found.get("context"), "pixels": pixels}

@@ -6,10 +6,10 @@ import dataclasses
 import gzip
 import io
 import json
+from compression import zstd  # noqa: TID253
 
 import orjson
 import pytest
-from backports import zstd
 from hypothesis import given
 from hypothesis import strategies as st
 

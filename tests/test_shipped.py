@@ -11,9 +11,10 @@ import pytest
 import torch
 
 from feedsift.images import prepare_image
-from feedsift.inference.graph import INT8_FILE, Graph
-from feedsift.inference.pieces import by_row
-from feedsift.inference.repository import TEMPLATES, Repository
+from feedsift.inference.repository import Repository
+from feedsift.inference.triton_configs import TEMPLATES
+from feedsift.model_repo.backend.openvino_session import INT8_FILE, OpenVinoSession
+from feedsift.model_repo.backend.splitting import run_batch
 from feedsift.models.checkpoint import Checkpoint
 from feedsift.stack.processes import feedsift_command
 from feedsift.stack.samples import SAMPLES
@@ -121,25 +122,27 @@ def image_graph():
     files = sorted(SAMPLES.glob("*.jpg"))
     ids = np.tile(TitleTokenizer(card.tokenizer, card.pad_id)("Look at this"), (len(files), 1))
     return repository.graph_file(card, "image"), {
-        "context": Graph(repository.graph_file(card, "title"))({"ids": ids})["context"],
+        "context": OpenVinoSession(repository.graph_file(card, "title"))({"ids": ids})["context"],
         "pixels": np.stack([prepare_image(file.read_bytes(), card.image_size) for file in files]),
     }
 
 
 def test_a_verdict_with_an_image_does_not_depend_on_its_batch(image_graph):
     path, inputs = image_graph
-    graph = Graph(path)
-    together = by_row(graph, inputs)["logits"]
+    graph = OpenVinoSession(path)
+    together = run_batch(graph, inputs)["logits"]
     # A Triton instance has fewer threads than `classify`.
-    for size, runner in ((1, graph), (3, Graph(path, threads=1))):
-        some = by_row(runner, {name: rows[:size] for name, rows in inputs.items()})["logits"]
+    for size, runner in ((1, graph), (3, OpenVinoSession(path, threads=1))):
+        some = run_batch(runner, {name: rows[:size] for name, rows in inputs.items()})["logits"]
         assert some == pytest.approx(together[:size], abs=1e-4)
 
 
 def test_int8_stays_close_to_float32(image_graph):
     path, inputs = image_graph
     assert path.with_name(INT8_FILE).exists()
-    exact, rounded = (by_row(Graph(path, p), inputs)["logits"] for p in ("f32", "auto"))
+    exact, rounded = (
+        run_batch(OpenVinoSession(path, p), inputs)["logits"] for p in ("f32", "auto")
+    )
     assert np.abs(rounded - exact).mean() < exact.std(0).mean() / 5
 
 

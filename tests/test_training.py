@@ -9,15 +9,14 @@ import sys
 import numpy as np
 import pytest
 import torch
-from google.protobuf import text_format
 from safetensors.torch import load_file, save_file
 from torchvision.models.detection import maskrcnn_resnet50_fpn
-from tritonclient.grpc.model_config_pb2 import ModelConfig, ModelInstanceGroup
 
 from feedsift.errors import FeedsiftError
-from feedsift.inference.graph import INT8_FILE, Graph
-from feedsift.inference.pieces import by_row
 from feedsift.inference.repository import Repository
+from feedsift.inference.triton_configs import Target
+from feedsift.model_repo.backend.openvino_session import INT8_FILE, OpenVinoSession
+from feedsift.model_repo.backend.splitting import run_batch
 from feedsift.models import trainer, training
 from feedsift.models.averaging import averaged
 from feedsift.models.checkpoint import Checkpoint
@@ -115,33 +114,16 @@ def test_one_command_trains_the_title_model_and_then_cross_validates_the_default
 
 
 def test_an_export_that_differs_from_torch_is_refused(workshop, checkpoint, tmp_path, monkeypatch):
-    infer = Graph.__call__
+    infer = OpenVinoSession.__call__
 
     def skewed(graph, inputs):
         outputs = infer(graph, inputs)
         return outputs | {"logits": outputs["logits"] * 0.9}
 
-    monkeypatch.setattr(Graph, "__call__", skewed)
+    monkeypatch.setattr(OpenVinoSession, "__call__", skewed)
     with pytest.raises(FeedsiftError, match="differ from torch's"):
         workshop.export(checkpoint, "skewed", tmp_path)
     assert not list(tmp_path.iterdir())
-
-
-@pytest.mark.parametrize("backend", ["onnxruntime", "tensorrt"])
-def test_gpu_configs_are_valid_and_each_export_is_a_new_version(checkpoint, tmp_path, backend):
-    for _ in range(2):
-        command("export", checkpoint, "--model-repo", tmp_path, "--backend", backend)
-    # Version 1 of `mbert` belongs to the shipped weights.
-    assert Repository(tmp_path).newest("mbert").version == 3
-    for part in ("title", "image"):
-        config = text_format.Parse(
-            (tmp_path / f"mbert_{part}/config.pbtxt").read_text(), ModelConfig()
-        )
-        assert (config.backend, config.instance_group[0].kind) == (
-            "onnxruntime",
-            ModelInstanceGroup.KIND_GPU,
-        )
-        assert config.HasField("dynamic_batching") and config.model_warmup
 
 
 def test_mask_rcnn_gives_regions_in_training_and_in_the_exported_graph(workshop, tmp_path):
@@ -158,6 +140,8 @@ def test_mask_rcnn_gives_regions_in_training_and_in_the_exported_graph(workshop,
     assert (boxes >= 0).all() and (boxes <= 1).all() and (boxes[1:, -1] < 1).any()
     workshop.export(path, "rcnn", tmp_path / "model_repo")
     assert Repository(tmp_path / "model_repo").newest("rcnn").image_size == 320
+    with pytest.raises(FeedsiftError, match="one image at a time"):
+        Repository(tmp_path / "model_repo").configure("rcnn", Target("onnxruntime"))
 
 
 def test_two_runs_are_averaged_into_one_model(workshop, monkeypatch):
@@ -202,10 +186,14 @@ def test_a_resnet_in_int8_stays_close_to_float32(repository):
     assert 'element_type="i8"' in path.with_name(INT8_FILE).read_text()
     ids = np.tile(TitleTokenizer(card.tokenizer, card.pad_id)("my cat"), (4, 1))
     inputs = {
-        "context": Graph(repository.graph_file(card, "title"), "f32")({"ids": ids})["context"],
+        "context": OpenVinoSession(repository.graph_file(card, "title"), "f32")({"ids": ids})[
+            "context"
+        ],
         "pixels": np.stack([tiny.picture(n % 2, n).resize((224, 224)) for n in range(4)]),
     }
-    exact, rounded = (by_row(Graph(path, p), inputs)["logits"] for p in ("f32", "auto"))
+    exact, rounded = (
+        run_batch(OpenVinoSession(path, p), inputs)["logits"] for p in ("f32", "auto")
+    )
     assert np.abs(rounded - exact).mean() < exact.std(0).mean() / 10
 
 

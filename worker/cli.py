@@ -18,7 +18,7 @@ def worker(
     model: options.Model = None,
     engine: options.Engine = None,
     shadow: Annotated[
-        str | None, Option(help="A second model, whose disagreements are logged.")
+        str | None, Option(help="A second model, to compare with; see `feedsift shadow`.")
     ] = None,
     health_port: Annotated[int | None, Option(help="For /healthz, /readyz and /metrics.")] = None,
     exactly_once: Annotated[
@@ -61,6 +61,28 @@ def rescore(
     settings = load_settings(model=model)
     current = None if images_only else asyncio.run(current_model(settings))
     rescore(settings, current, dry_run=dry_run)
+
+
+@app.command()
+def shadow(
+    model: Annotated[
+        str | None, typer.Argument(help="A shadow model. Default: the one that ran last.")
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Print all of it, as JSON.")] = False,
+    redis: options.Redis = None,
+) -> None:
+    """Summarise where the workers' shadow model disagrees with the live one."""
+    import json
+
+    from feedsift.settings import load_settings
+
+    from .shadow_summary import print_summary, summarise
+
+    summary = summarise(load_settings(redis=redis), model)
+    if as_json:
+        print(json.dumps(summary))
+    else:
+        print_summary(summary)
 
 
 @letters.command("list")

@@ -1,7 +1,7 @@
 """`feedsift worker --rebuild-cache`: fills Redis from the reviews and verdicts topics."""
 
 from contextlib import closing
-from itertools import islice
+from itertools import batched
 
 from feedsift.broker import ensure_topics
 from feedsift.cache.store import VerdictStore
@@ -21,8 +21,8 @@ def rebuild_cache(settings: Settings) -> None:
         # First, so that each verdict is stored with its decision, and stays out of the queue.
         decisions = read_decisions(settings)
         store.keep_decisions(list(decisions.values()))
-        outcomes = iter(bars.track(read_outcomes(settings), description="Restoring"))
-        while batch := list(islice(outcomes, _BATCH)):
+        outcomes = bars.track(read_outcomes(settings), description="Restoring")
+        for batch in batched(outcomes, _BATCH, strict=False):
             store.write(batch, restoring=True)
             read += len(batch)
     say(f"Restored Redis from {read:,} verdicts and deletions, and {len(decisions):,} decisions.")

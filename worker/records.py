@@ -25,7 +25,7 @@ class Record:
     value: bytes | None
 
     @classmethod
-    def from_kafka(cls, polled: Any) -> "Record":
+    def from_kafka(cls, polled: Any) -> Record:
         revision = Revision(polled.timestamp, polled.offset)
         if header := dict(polled.headers).get(REVISION_HEADER):
             with suppress(ValidationError):
@@ -45,7 +45,7 @@ def parse_record(key: bytes | None, value: bytes | None) -> Post | Deletion:
         return parse_post(load_json(value))
     try:
         return Deletion(parse_id(key and key.decode()))
-    except (BadPost, UnicodeDecodeError):
+    except BadPost, UnicodeDecodeError:
         raise BadPost("a deletion needs the post's id as its key") from None
 
 

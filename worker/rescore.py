@@ -1,5 +1,6 @@
 """`feedsift rescore`: sends cached posts through again, where a better verdict may be had."""
 
+import re
 from collections import Counter
 from contextlib import closing
 
@@ -42,4 +43,11 @@ def rescore(settings: Settings, model: str | None, *, dry_run: bool) -> None:
 def _reason(verdict: Verdict, model: str | None) -> str | None:
     if verdict.image == "unavailable":
         return "whose image was unavailable"
-    return f"judged by {verdict.model}" if model and verdict.model != model else None
+    if model and _weights(verdict.model) != _weights(model):
+        return f"judged by {verdict.model}"
+    return None
+
+
+def _weights(model: str) -> str:
+    """The name and digest without the version, which a rollback changes though no score does."""
+    return re.sub(r"-v\d+(?=-\w+$)", "", model)

@@ -1,11 +1,15 @@
-"""Scores the same traffic with a second model. It writes nothing, and holds nothing up."""
+"""Scores the same traffic with a second model. It changes no verdict, and holds nothing up."""
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+from functools import partial
 
+from feedsift.batching import Batcher
+from feedsift.cache.comparisons import Answer, record_comparisons
+from feedsift.cache.store import VerdictStore
 from feedsift.decoding import Decoder
-from feedsift.errors import FeedsiftError
+from feedsift.errors import FeedsiftError, Unavailable
 from feedsift.image_sources import ImageSource
 from feedsift.inference.engine import open_engine
 from feedsift.judge import Judge
@@ -13,15 +17,21 @@ from feedsift.logs import log
 from feedsift.posts import Post
 from feedsift.settings import Settings
 from feedsift.verdicts import Verdict
+from feedsift.waiting import in_background
 
 from . import metrics
 
 _REPORTED = {"model", "action", "label", "risk"}
+_SUMMARY_BATCH = 500
 
 
 class Shadow:
-    def __init__(self, judge: Judge, max_in_flight: int) -> None:
+    def __init__(self, judge: Judge, store: VerdictStore, max_in_flight: int) -> None:
         self._judge = judge
+        self._store = store
+        self._summary: Batcher[tuple[Verdict, Verdict], None] = Batcher(
+            partial(in_background, self._record), _SUMMARY_BATCH
+        )
         self._max_in_flight = max_in_flight
         self.running: set[asyncio.Task[None]] = set()
 
@@ -40,9 +50,10 @@ class Shadow:
         except FeedsiftError:
             metrics.SHADOW.labels("failed").inc()
             return
-        agree = other.action == live.action and (
-            live.action == "allow" or other.label == live.label
-        )
+        # While Redis is down, the summary misses some posts. The log and the metrics do not.
+        with suppress(Unavailable):
+            await self._summary.submit((live, other))
+        agree = Answer.of(live) == Answer.of(other)
         metrics.SHADOW.labels("agree" if agree else "disagree").inc()
         if not agree:
             views = {"live": live, "shadow": other}
@@ -50,6 +61,10 @@ class Shadow:
                 name: verdict.model_dump(include=_REPORTED) for name, verdict in views.items()
             }
             log.info("the shadow model disagrees", id=post.id, **details)
+
+    def _record(self, pairs: list[tuple[Verdict, Verdict]]) -> list[None]:
+        record_comparisons(self._store, pairs)
+        return [None] * len(pairs)
 
 
 @asynccontextmanager
@@ -68,7 +83,7 @@ async def open_shadow(
     settings = settings.model_copy(update={"model": settings.shadow, **own})
     async with open_engine(settings) as engine:
         judge = Judge(engine, images, settings, patient=True, decoder=decoder)
-        shadow = Shadow(judge, settings.max_in_flight)
+        shadow = Shadow(judge, VerdictStore(settings), settings.max_in_flight)
         try:
             yield shadow
         finally:

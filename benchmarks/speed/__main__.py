@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from feedsift.inference.repository import Repository
+from feedsift.inference.triton_configs import Target
 from feedsift.models.checkpoint import Checkpoint
 from feedsift.models.export import export
 from feedsift.settings import Settings
@@ -47,7 +48,7 @@ class Bench:
 
     def exported(self, architecture: str, trained: Path | None) -> tuple[str, Checkpoint]:
         checkpoint, name = full_size(architecture, trained, self.folder), f"full-{architecture}"
-        export(checkpoint, name, self.repository, "python", "auto")
+        export(checkpoint, name, self.repository, Target())
         return name, checkpoint
 
     def models(self, trained: Path | None, posts: int) -> None:

@@ -1,12 +1,12 @@
 """How each consumer is installed and started."""
 
 import json
-import subprocess
-import venv
+import sys
 from pathlib import Path
 
 from feedsift.inference.repository import Repository
 from feedsift.settings import Settings
+from feedsift.stack.environments import Environment
 from feedsift.stack.processes import Service, feedsift_command
 
 from .rig import Contender
@@ -51,12 +51,9 @@ def peer(name: str, environments: Path, **tuning: float) -> Contender:
     return start
 
 
-def _install(environment: Path, packages: list[str]) -> Path:
-    python, receipt = environment / "bin" / "python", environment / "installed.txt"
-    if not receipt.exists() or receipt.read_text().split() != packages:
-        venv.create(environment, clear=True, symlinks=True, with_pip=True)
-        subprocess.run(
-            [python, "-m", "pip", "install", "--quiet", "--no-compile", *packages], check=True
-        )
-        receipt.write_text("\n".join(packages))
-    return python
+def _install(folder: Path, packages: list[str]) -> Path:
+    environment = Environment(folder)
+    if not environment.has(packages):
+        environment.create(Path(sys.executable))
+        environment.install(packages, f"{packages[0]} could not be installed")
+    return environment.python

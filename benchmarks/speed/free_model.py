@@ -8,6 +8,7 @@ import onnx
 from feedsift.calibration import Calibration, Scaling
 from feedsift.inference.card import ModelCard
 from feedsift.inference.repository import Repository
+from feedsift.inference.triton_configs import Target
 
 NAME = "free"
 _GRAPHS = {
@@ -41,7 +42,7 @@ def add_free_model(repository: Repository, default: ModelCard) -> None:
     own = {"name": NAME, "calibration": calibration, "context_shape": (1, 768)}
     with TemporaryDirectory() as folder:
         for part, graph in _GRAPHS.items():
-            Path(folder, part).mkdir()
+            (place := Path(folder, "staged", part)).mkdir(parents=True)
             text = f'<ir_version: 8, opset_import: ["": 17]> {part} {graph}'
-            onnx.save(onnx.parser.parse_model(text), Path(folder, part, "model.onnx"))
-        repository.add(default.model_copy(update=own), Path(folder))
+            onnx.save(onnx.parser.parse_model(text), place / "model.onnx")
+        repository.add(default.model_copy(update=own), Path(folder, "staged"), Target())

@@ -12,6 +12,7 @@ class Keys:
         self._root = f"{prefix}:1:"
         self.shards = [f"{self._root}{{{number}}}:" for number in range(SHARDS)]
         self.feed = f"{self._root}feed"
+        self.shadows = f"{self._root}shadows"
         self.every_verdict = re.sub(r"([*?\[\]\\])", r"\\\1", self._root) + "*}:verdict:*"
 
     def shard(self, post_id: str) -> str:
@@ -25,6 +26,12 @@ class Keys:
 
     def counts(self, period: int) -> str:
         return f"{self._root}counts:{period}"
+
+    def shadow_counts(self, models: str) -> str:
+        return f"{self._root}shadow:counts:{models}"
+
+    def shadow_examples(self, models: str) -> str:
+        return f"{self._root}shadow:examples:{models}"
 
 
 def subreddit_key(name: str) -> str:

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
-from itertools import islice
+from itertools import batched
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -89,8 +89,8 @@ class VerdictStore:
         """Pages of every verdict and deletion marker."""
         with self.connected() as client:
             keys = client.scan_iter(self.keys.every_verdict, count=_PAGE)
-            while page := list(islice(keys, _PAGE)):
-                yield [text for text in self._get(page) if text]
+            for page in batched(keys, _PAGE):
+                yield [text for text in self._get([*page]) if text]
 
     def ping(self) -> None:
         with self.connected() as client:

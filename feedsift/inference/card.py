@@ -20,6 +20,8 @@ class ModelCard(BaseModel):
     context_shape: tuple[int, int]
     image_size: int | None
     calibration: Calibration
+    # For a version that a rollback made: the version that these weights were exported as.
+    restores: int | None = None
 
     @computed_field  # type: ignore[prop-decorator]
     @property

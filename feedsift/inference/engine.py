@@ -8,10 +8,11 @@ from contextlib import asynccontextmanager
 from functools import partial
 from typing import Protocol
 
+from feedsift.model_repo.backend.splitting import Tensors, run_by_bucket
+
 from ..settings import Settings
 from ..titles import BUCKETS
 from .card import ModelCard, Part
-from .pieces import Tensors, by_length
 
 
 class Engine(Protocol):
@@ -31,7 +32,7 @@ class Engine(Protocol):
 
 
 class InProcessEngine(ABC):
-    """One version of a model, run one batch at a time: each already uses every core."""
+    """Runs one batch at a time: each already uses every core."""
 
     def __init__(self, card: ModelCard) -> None:
         self._card = card
@@ -41,15 +42,15 @@ class InProcessEngine(ABC):
         return self._card
 
     async def run(self, card: ModelCard, part: Part, inputs: Tensors) -> Tensors:
-        run = partial(self._run, part)
-        running = self._thread.submit(by_length, run, inputs, card.pad_id, BUCKETS)
+        run = partial(self._run, card, part)
+        running = self._thread.submit(run_by_bucket, run, inputs, card.pad_id, BUCKETS)
         return await asyncio.wrap_future(running)
 
     async def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)
 
     @abstractmethod
-    def _run(self, part: Part, inputs: Tensors) -> Tensors: ...
+    def _run(self, card: ModelCard, part: Part, inputs: Tensors) -> Tensors: ...
 
 
 @asynccontextmanager
@@ -62,7 +63,7 @@ async def open_engine(settings: Settings) -> AsyncIterator[Engine]:
     else:
         from .local import LocalEngine
 
-        engine = LocalEngine(settings)
+        engine = LocalEngine(settings, follow=True)
     try:
         yield engine
     finally:

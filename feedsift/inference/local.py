@@ -1,27 +1,44 @@
 """Runs the graphs in this process, for `classify` and for platforms with no Triton."""
 
+from functools import lru_cache
+from pathlib import Path
+
+from feedsift.model_repo.backend.openvino_session import OpenVinoSession
+from feedsift.model_repo.backend.splitting import Tensors, run_batch
+
 from ..errors import InferenceFailed
 from ..settings import Settings
-from .card import Part
+from .card import ModelCard, Part
 from .engine import InProcessEngine
-from .graph import Graph
-from .pieces import Tensors, by_row
 from .repository import Repository
+
+# Both graphs of two versions, since posts of the old one are still under way in a rollout.
+_LOADED_GRAPHS = 4
 
 
 class LocalEngine(InProcessEngine):
-    def __init__(self, settings: Settings) -> None:
+    """With `follow`, a version that is exported later takes over, as it does on Triton."""
+
+    def __init__(self, settings: Settings, *, follow: bool = False) -> None:
+        self._follow = follow
         self._precision = settings.precision
         self._repository = Repository(settings.repository)
-        self._graphs: dict[Part, Graph] = {}
+        # Loaded on first use, so a file of titles never pays for the image graph.
+        self._graph = lru_cache(_LOADED_GRAPHS)(self._load)
         super().__init__(self._repository.require(settings.model))
 
-    def _run(self, part: Part, inputs: Tensors) -> Tensors:
+    async def card(self) -> ModelCard:
+        if self._follow:
+            newest = max(self._repository.versions(self._card.name), default=0)
+            if newest > self._card.version:
+                self._card = self._repository.card(self._card.name, newest)
+        return self._card
+
+    def _load(self, path: Path) -> OpenVinoSession:
+        return OpenVinoSession(path, self._precision)
+
+    def _run(self, card: ModelCard, part: Part, inputs: Tensors) -> Tensors:
         try:
-            # Loaded on first use, so a file of titles never pays for the image graph.
-            if part not in self._graphs:
-                path = self._repository.graph_file(self._card, part)
-                self._graphs[part] = Graph(path, self._precision)
-            return by_row(self._graphs[part], inputs)
+            return run_batch(self._graph(self._repository.graph_file(card, part)), inputs)
         except RuntimeError as error:
             raise InferenceFailed(str(error)) from error

@@ -5,13 +5,14 @@ from functools import partial
 
 import numpy as np
 
+from feedsift.model_repo.backend.splitting import Tensors
+
 from ..batching import Batcher
 from ..errors import InferenceFailed, Unavailable
 from ..observing import Observer
 from ..titles import TitleTokenizer
 from .card import ModelCard, Part
 from .engine import Engine
-from .pieces import Tensors
 
 # A post is blamed only after it failed this often, alone, on a model that was shown to work.
 # Behind a load balancer each attempt may meet another server, so there are several.

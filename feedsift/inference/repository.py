@@ -8,20 +8,24 @@ import hashlib
 import shutil
 import subprocess
 import sys
-from importlib.resources import files
 from pathlib import Path
-from string import Template
-from tempfile import TemporaryDirectory
 
 from filelock import FileLock
+from pydantic import ValidationError
 
 from ..errors import FeedsiftError
 from ..stack.processes import feedsift_command
 from ..terminal import say
-from ..titles import BUCKETS
 from .card import ModelCard, Part
+from .triton_configs import (
+    TEMPLATES,
+    Backend,
+    Target,
+    backend_in,
+    write_backend_files,
+    write_config,
+)
 
-TEMPLATES = Path(str(files("feedsift.model_repo")))
 SHIPPED_VERSION = 1
 
 
@@ -40,22 +44,36 @@ class Repository:
         self.root = root
 
     def names(self) -> list[str]:
-        return sorted(folder.name.removesuffix("_card") for folder in self.root.glob("*_card"))
+        names = (folder.name.removesuffix("_card") for folder in self.root.glob("*_card"))
+        return sorted(name for name in names if self.versions(name))
+
+    def versions(self, name: str) -> list[int]:
+        """The oldest first."""
+        folders = (card.parent.name for card in self.root.glob(f"{name}_card/*/card.json"))
+        return sorted(int(folder) for folder in folders if folder.isdecimal())
+
+    def card(self, name: str, version: int) -> ModelCard:
+        path = self.folder(name, "card", version) / "card.json"
+        try:
+            return ModelCard.model_validate_json(path.read_bytes())
+        except ValidationError:
+            raise FeedsiftError(f"{path} is not a model card that this release can read") from None
 
     def newest(self, name: str) -> ModelCard | None:
-        cards = [p for p in self.root.glob(f"{name}_card/*/card.json") if p.parent.name.isdecimal()]
-        if not cards:
-            return None
-        path = max(cards, key=lambda card: int(card.parent.name))
-        return ModelCard.model_validate_json(path.read_bytes())
+        versions = self.versions(name)
+        return self.card(name, versions[-1]) if versions else None
+
+    def folder(self, name: str, part: str, version: int) -> Path:
+        return self.root / f"{name}_{part}" / str(version)
 
     def graph_file(self, card: ModelCard, part: Part) -> Path:
-        return self.root / f"{card.name}_{part}" / str(card.version) / "model.onnx"
+        return self.folder(card.name, part, card.version) / "model.onnx"
 
-    def next_version(self, name: str) -> int:
-        newest = self.newest(name)
-        reserved = SHIPPED_VERSION if shipped_weights(name) else 0
-        return max(newest.version if newest else 0, reserved) + 1
+    def backend(self, name: str) -> Backend:
+        """The backend that this model is configured for, or else that of the other models."""
+        configs = [*self.root.glob(f"{name}_title/config.pbtxt")]
+        configs += sorted(self.root.glob("*_title/config.pbtxt"))
+        return backend_in(configs[0]) if configs else "python"
 
     def require(self, name: str) -> ModelCard:
         """The newest version. A shipped model is exported first if it is missing or outdated."""
@@ -71,54 +89,47 @@ class Repository:
             raise FeedsiftError(f"there is no model `{name}` in {self.root}. Models: {known}")
         return card
 
-    def add(self, card: ModelCard, staged: Path) -> None:
-        """Moves in `staged/<part>/model.onnx`. The card goes last, and makes the version count."""
-        (staged / "card").mkdir()
-        (staged / "card" / "card.json").write_text(card.model_dump_json(), encoding="utf-8")
+    def add(
+        self, card: ModelCard, staged: Path, target: Target, version: int | None = None
+    ) -> ModelCard:
+        """Moves in each `staged/<part>` as `version`, or else as the next one. Returns its card.
+
+        The card goes last, and makes the version count. It is safe under a running Triton.
+        """
         self.root.mkdir(parents=True, exist_ok=True)
-        # A copy from another disk takes time, and Triton must not load half a file.
-        with TemporaryDirectory(prefix=".incoming-", dir=self.root) as incoming:
+        with FileLock(self.root / ".adding.lock"):
+            card = card.model_copy(update={"version": version or self._next_version(card.name)})
+            (staged / "card").mkdir()
+            (staged / "card" / "card.json").write_text(card.model_dump_json(), encoding="utf-8")
             for part in (*card.parts, "card"):
-                self._add_backend_code(Path(shutil.move(staged / part, incoming)), part)
+                write_backend_files(staged / part, card, part, target)
+            # A copy from another disk takes time, and Triton must not load half a file.
+            incoming = self.root / ".incoming"
+            for left_by_a_killed_export in self.root.glob(".incoming*"):
+                shutil.rmtree(left_by_a_killed_export, ignore_errors=True)
+            shutil.move(staged, incoming)
+            is_newest = card.version >= max(self.versions(card.name), default=0)
             for part in (*card.parts, "card"):
-                target = self.root / f"{card.name}_{part}" / str(card.version)
-                shutil.rmtree(target, ignore_errors=True)
-                target.parent.mkdir(exist_ok=True)
-                Path(incoming, part).rename(target)
+                folder = self.folder(card.name, part, card.version)
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.parent.mkdir(exist_ok=True)
+                (incoming / part).rename(folder)
+                if is_newest:
+                    write_config(folder.parent, card, part, target)
+            incoming.rmdir()
+        return card
 
-    def configure(self, name: str, backend: str = "python", precision: str = "auto") -> None:
-        """Writes the configs, and this release's backend code, for the newest version."""
-        card = self.newest(name)
-        assert card is not None
-        values = {
-            "precision": precision,
-            "pad_id": card.pad_id,
-            "buckets": [*BUCKETS],
-            "shortest": BUCKETS[0],
-            "longest": BUCKETS[-1],
-            "context_tokens": card.context_shape[0],
-            "context_width": card.context_shape[1],
-            "image_size": card.image_size,
-        }
+    def configure(self, name: str, target: Target) -> None:
+        """Writes the configs, and this release's backend files, for the newest version."""
+        card = self.card(name, self.versions(name)[-1])
         for part in (*card.parts, "card"):
-            pieces = [part] if part == "card" else [part, backend]
-            text = "\n".join((TEMPLATES / "configs" / f"{p}.pbtxt").read_text() for p in pieces)
-            folder = self.root / f"{name}_{part}"
-            # Two processes with half the cores each waste less than one that splits every image.
-            instances = 2 if part == "image" else 1
-            _update(folder / "config.pbtxt", Template(text).substitute(values, instances=instances))
-            self._add_backend_code(folder / str(card.version), part)
+            folder = self.folder(name, part, card.version)
+            write_backend_files(folder, card, part, target)
+            write_config(folder.parent, card, part, target)
 
-    def _add_backend_code(self, version: Path, part: str) -> None:
-        # A file in this folder's place. Triton would take Python's cache for a changed model.
-        _update(version / "__pycache__", "")
-        if part == "card":
-            _update(version / "model.py", (TEMPLATES / "card_model.py").read_text())
-        else:
-            _update(version / "model.py", (TEMPLATES / "graph_model.py").read_text())
-            for name in ("graph.py", "pieces.py"):
-                _update(version / name, Path(__file__).with_name(name).read_text())
-            _update(version / "cuda_graph.py", (TEMPLATES / "cuda_graph.py").read_text())
+    def _next_version(self, name: str) -> int:
+        reserved = SHIPPED_VERSION if shipped_weights(name) else 0
+        return max([reserved, *self.versions(name)]) + 1
 
     def _needs_export(self, name: str) -> bool:
         weights, card = shipped_weights(name), self.newest(name)
@@ -134,9 +145,3 @@ class Repository:
         command = feedsift_command("export", name, "--model-repo", self.root)
         if subprocess.run(command, stdin=subprocess.DEVNULL, stdout=sys.__stderr__).returncode:
             raise FeedsiftError(f"the `{name}` model could not be exported")
-
-
-def _update(path: Path, text: str) -> None:
-    """Leaves an unchanged file alone, since Triton reloads a model whose files were touched."""
-    if not path.exists() or path.read_text() != text:
-        path.write_text(text)

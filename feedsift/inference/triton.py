@@ -7,16 +7,17 @@ from contextlib import suppress
 from importlib import import_module
 from itertools import count
 from typing import Any
-from urllib.parse import urlsplit
 
 import aiohttp
 import numpy as np
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
-from ..errors import FeedsiftError, InferenceFailed, Unavailable
-from ..settings import Settings, without_secrets
+from feedsift.model_repo.backend.splitting import Tensors
+
+from ..errors import InferenceFailed, Unavailable
+from ..settings import Settings
 from .card import ModelCard, Part
-from .pieces import Tensors
+from .replicas import Endpoint, parse_address, resolve
 
 REQUEST_SECONDS = 120
 
@@ -29,20 +30,24 @@ class TritonEngine:
     """Spreads requests over the replicas that are ready. `card` finds out which those are."""
 
     def __init__(self, settings: Settings) -> None:
-        self._model = settings.model
-        self._replicas = [_Replica(url.strip(), settings) for url in settings.triton.split(",")]
-        self._ready = self._replicas
+        self._settings = settings
+        urls = map(parse_address, settings.triton.split(","))
+        # Until a name has been looked up, the client library gets the name itself.
+        self._endpoints = {url: {Endpoint(url, url.netloc)} for url in urls}
+        self._replicas: dict[Endpoint, _Replica] = {}
+        self._ready: list[_Replica] = []
         self._turns = count()
 
     async def card(self) -> ModelCard:
+        replicas = await self._discover()
         answers = await asyncio.gather(
-            *(replica.card(self._model) for replica in self._replicas), return_exceptions=True
+            *(replica.card(self._settings.model) for replica in replicas), return_exceptions=True
         )
         cards = [answer for answer in answers if isinstance(answer, ModelCard)]
         if not cards:
             raise next(answer for answer in answers if isinstance(answer, BaseException))
         newest = max(cards, key=lambda card: card.version)
-        self._ready = [r for r, card in zip(self._replicas, answers, strict=True) if card == newest]
+        self._ready = [r for r, card in zip(replicas, answers, strict=True) if card == newest]
         return newest
 
     async def run(self, card: ModelCard, part: Part, inputs: Tensors) -> Tensors:
@@ -59,17 +64,30 @@ class TritonEngine:
         return await last.infer(*request)
 
     async def close(self) -> None:
-        for replica in self._replicas:
+        for replica in self._replicas.values():
             await replica.client.close()
+
+    async def _discover(self) -> "list[_Replica]":
+        """Connects to the servers that the addresses now stand for, and leaves the others."""
+        for url, known in self._endpoints.items():
+            self._endpoints[url] = await resolve(url, self._settings.connect_seconds) or known
+        current = set().union(*self._endpoints.values())
+        for endpoint in current - self._replicas.keys():
+            self._replicas[endpoint] = _Replica(endpoint, self._settings)
+        for endpoint in self._replicas.keys() - current:
+            # Closing cancels a replica's requests, so one that is still in use stays for now.
+            if not self._replicas[endpoint].busy and self._replicas[endpoint] not in self._ready:
+                await self._replicas.pop(endpoint).client.close()
+        return [self._replicas[endpoint] for endpoint in current]
 
 
 class _Replica:
-    def __init__(self, address: str, settings: Settings) -> None:
-        self._address = without_secrets(address)
+    def __init__(self, endpoint: Endpoint, settings: Settings) -> None:
+        url = endpoint.url
+        self._address = url.geturl().removeprefix("http://")
         self._patience = settings.connect_seconds
         self._card: ModelCard | None = None
         self.busy = 0
-        url = urlsplit(self._address if "://" in address else f"http://{self._address}")
         options: dict[str, Any] = {"ssl": url.scheme in ("https", "grpcs")}
         self._headers = {}
         if url.scheme in ("http", "https"):
@@ -80,20 +98,18 @@ class _Replica:
                 "conn_timeout": REQUEST_SECONDS,
                 "ssl_context": ssl.create_default_context(cafile=settings.triton_ca_file),
             }
-        elif url.scheme in ("grpc", "grpcs"):
+        else:
             self._api = import_module("tritonclient.grpc.aio")
             options["root_certificates"] = settings.triton_ca_file
             options["channel_args"] = [
                 ("grpc.max_send_message_length", -1),
                 ("grpc.max_receive_message_length", -1),
                 ("grpc.max_reconnect_backoff_ms", 2000),
-                ("grpc.lb_policy_name", "round_robin"),
+                # The certificate, and any proxy, know the server by its name and not its IP.
+                ("grpc.default_authority", url.netloc),
             ]
-        else:
-            raise FeedsiftError(
-                f"Triton's address must be http(s):// or grpc(s)://: {url.geturl()}"
-            )
-        self.client = self._api.InferenceServerClient(url.netloc + url.path.rstrip("/"), **options)
+        address = endpoint.target + url.path.rstrip("/")
+        self.client = self._api.InferenceServerClient(address, **options)
 
     def answers(self, card: ModelCard) -> bool:
         return self._card is not None and self._card.label == card.label

@@ -10,14 +10,11 @@ from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
 import charset_normalizer
-from backports import zstd
 
 from ..errors import BadPost, FeedsiftError
 from ..posts import MAX_RECORD_BYTES
 
 _SAMPLE_BYTES = 1 << 16
-# The Reddit dumps were compressed with a window of 2 GiB.
-_ZSTD_OPTIONS: dict[int, int] = {zstd.DecompressionParameter.window_log_max: 31}
 
 
 class Row(NamedTuple):
@@ -31,23 +28,18 @@ class Row(NamedTuple):
 def open_text(path: Path) -> Iterator[tuple[TextIO, str]]:
     """The text, and a look at its start. Bytes that do not decode become lone surrogates."""
     is_pipe = str(path) == "-"
-    with open(
-        sys.stdin.fileno() if is_pipe else path, "rb", _SAMPLE_BYTES, closefd=not is_pipe
-    ) as file:
-        try:
-            binary = _decompressed(file)
+    source = sys.stdin.fileno() if is_pipe else path
+    try:
+        with (
+            open(source, "rb", _SAMPLE_BYTES, closefd=not is_pipe) as file,
+            _decompressed(file) as binary,
+        ):
             sample = binary.peek(_SAMPLE_BYTES)
             encoding = _encoding(sample)
             text = io.TextIOWrapper(binary, encoding, errors="surrogateescape", newline="")
             yield text, sample.decode(encoding, "replace")
-        except (
-            EOFError,
-            gzip.BadGzipFile,
-            zlib.error,
-            zstd.ZstdError,
-            UnicodeDecodeError,
-        ) as error:
-            raise FeedsiftError(f"{path} is damaged or cut short: {error}") from error
+    except (EOFError, gzip.BadGzipFile, zlib.error, UnicodeDecodeError) as error:
+        raise FeedsiftError(f"{path} is damaged or cut short: {error}") from error
 
 
 def bounded_lines(text: TextIO) -> Iterator[str]:
@@ -59,12 +51,22 @@ def bounded_lines(text: TextIO) -> Iterator[str]:
         yield line.removeprefix("\ufeff")
 
 
-def _decompressed(file: Any) -> Any:
+@contextmanager
+def _decompressed(file: Any) -> Iterator[Any]:
     if file.peek(4).startswith(b"\x1f\x8b"):
-        return io.BufferedReader(gzip.GzipFile(fileobj=file), _SAMPLE_BYTES)
-    if file.peek(4).startswith(b"\x28\xb5\x2f\xfd"):
-        return io.BufferedReader(zstd.ZstdFile(file, options=_ZSTD_OPTIONS), _SAMPLE_BYTES)
-    return file
+        yield io.BufferedReader(gzip.GzipFile(fileobj=file), _SAMPLE_BYTES)
+    elif file.peek(4).startswith(b"\x28\xb5\x2f\xfd"):
+        # Imported here because the GPU benchmark reads its posts on Python 3.12.
+        from compression import zstd
+
+        # The Reddit dumps were compressed with a window of 2 GiB.
+        options: dict[int, int] = {zstd.DecompressionParameter.window_log_max: 31}
+        try:
+            yield io.BufferedReader(zstd.ZstdFile(file, options=options), _SAMPLE_BYTES)
+        except zstd.ZstdError as error:
+            raise EOFError(error) from error
+    else:
+        yield file
 
 
 def _encoding(sample: bytes) -> str:

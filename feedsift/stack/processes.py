@@ -53,9 +53,12 @@ class Service:
 
     def check(self) -> None:
         if self.process.poll() is not None:
-            lines = self.log.read_text(errors="replace").splitlines()[-25:] if self.log else []
             message = f"{self.name} stopped with status {self.process.returncode}"
-            raise FeedsiftError("\n".join([message, *lines]))
+            raise FeedsiftError(f"{message}\n{self.last_lines()}".strip())
+
+    def last_lines(self) -> str:
+        text = self.log.read_text(errors="replace") if self.log else ""
+        return "\n".join(text.splitlines()[-25:])
 
     def wait_until(self, ready: Callable[[], bool], seconds: float = 300) -> None:
         deadline = time.monotonic() + seconds

@@ -12,8 +12,8 @@ from ..inference.repository import Repository
 from ..settings import Settings, without_secrets
 from ..terminal import say, stderr, warn
 from .processes import LOOPBACK, Service, accepts, feedsift_command, free_ports, interruptible
-from .triton import Ports, is_ready, start_triton
-from .triton_install import why_no_triton
+from .triton import Ports, start_triton, wait_for_models
+from .triton_install import TritonUnsupported, install_server
 
 _USUAL_PORTS = (9092, 6379, 8000, 8001, 8002)
 
@@ -69,38 +69,43 @@ class Stack:
 
 
 @contextmanager
-def local_stack(settings: Settings, *, usual_ports: bool = False) -> Iterator[Stack]:
-    """With `usual_ports`, a service takes the port that the settings default to, if it is free."""
+def local_stack(settings: Settings, *, lasting: bool = False) -> Iterator[Stack]:
+    """A `lasting` stack is one that other commands use while it runs.
+
+    Its services take the ports that the settings default to, where those are free, and its Triton
+    serves the whole model repository as that changes.
+    """
     with (
         interruptible(),
         TemporaryDirectory(prefix="feedsift-") as folder,
         ExitStack() as exits,
     ):
         stack = Stack(settings, Path(folder), exits)
-        _start_missing(stack, usual_ports)
+        _start_missing(stack, lasting)
         yield stack
 
 
-def _start_missing(stack: Stack, usual_ports: bool) -> None:
+def _start_missing(stack: Stack, lasting: bool) -> None:
     given = stack.given
     missing = {"kafka", "redis", "triton"} - given.model_fields_set
-    if given.engine == "triton" and "triton" in missing and (reason := why_no_triton()):
-        warn(f"Triton cannot run here: {reason}. The worker runs the model itself.")
-        stack.overrides["engine"] = "local"
+    if given.engine == "triton" and "triton" in missing:
+        try:
+            install_server(given)
+        except TritonUnsupported as error:
+            warn(f"{error}\nThe worker runs the model itself.")
+            stack.overrides["engine"] = "local"
     uses_triton = stack.settings.engine == "triton"
     if "triton" in missing or not uses_triton:
-        Repository(given.repository).require(given.model)
+        card = Repository(given.repository).require(given.model)
     choices = zip(_USUAL_PORTS, free_ports(5), strict=True)
     kafka_port, redis_port, *triton_ports = (
-        usual if usual_ports and not accepts(usual) else free for usual, free in choices
+        usual if lasting and not accepts(usual) else free for usual, free in choices
     )
     if uses_triton and "triton" in missing:
-        ports = Ports(*triton_ports)
-        triton = stack.add(
-            start_triton(given, ports, stack.folder / "triton.log", only=given.model)
-        )
+        ports, only = Ports(*triton_ports), None if lasting else given.model
+        triton = stack.add(start_triton(given, ports, stack.folder / "triton.log", only=only))
         with stderr.status("Starting Triton and warming up the model"):
-            triton.wait_until(lambda: is_ready(ports.http))
+            wait_for_models(triton, ports.http, [card])
         stack.overrides["triton"] = f"http://{LOOPBACK}:{ports.http}"
     if "kafka" in missing:
         stack.add(start_broker(kafka_port, stack.folder)).wait_until(lambda: accepts(kafka_port))

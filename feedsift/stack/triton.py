@@ -1,15 +1,28 @@
 """Runs a real Triton, with no Docker."""
 
 import os
+import socket
+from contextlib import suppress
 from http.client import HTTPConnection
+from ipaddress import ip_address
 from pathlib import Path
 from typing import NamedTuple
 
+from ..errors import FeedsiftError
+from ..inference.card import ModelCard
 from ..inference.repository import Repository
+from ..inference.triton_configs import Target
 from ..settings import Settings
-from ..terminal import say
+from ..terminal import say, warn
 from .processes import LOOPBACK, Service, interruptible
-from .triton_install import install_triton, libpython_folder
+from .triton_install import install_triton
+
+_LOADING_SECONDS = 1800
+_OPEN_TO_A_NETWORK = (
+    "This is Triton 2.51, the last that NVIDIA published as a wheel. It has no login, and has "
+    "vulnerabilities that let anyone who reaches it run code (CVE-2025-23310, CVE-2025-23311, "
+    "CVE-2025-23319). Let only your workers reach it, or use NVIDIA's current container."
+)
 
 
 class Ports(NamedTuple):
@@ -27,10 +40,15 @@ def start_triton(
     only: str | None = None,
 ) -> Service:
     """Serves the one model `only`, or else the whole repository as it changes."""
-    repository = Repository(settings.repository)
-    for name in [only] if only else repository.names():
-        repository.configure(name, precision=settings.precision)
+    repository, target = Repository(settings.repository), Target("python", settings.precision)
     triton = install_triton(settings)
+    for name in [only] if only else repository.names():
+        try:
+            repository.configure(name, target)
+        except (FeedsiftError, OSError) as error:
+            if only:
+                raise
+            warn(f"The model `{name}` is damaged, and is not served: {error}")
     if triton.device == "cuda":
         say("Triton runs the models on the GPU.")
     server = triton.server
@@ -49,11 +67,13 @@ def start_triton(
         command += ["--model-control-mode=explicit", *(f"--load-model={only}_{p}" for p in parts)]
     else:
         command += ["--model-control-mode=poll", "--repository-poll-secs=2"]
-    libraries = [str(libpython_folder()), *filter(None, [os.environ.get("LD_LIBRARY_PATH")])]
+        # One broken model, or a folder such as lost+found, must not take the others down.
+        command += ["--exit-on-error=false", "--strict-readiness=false"]
+    libraries = [str(triton.interpreter.library_folder), os.environ.get("LD_LIBRARY_PATH")]
     env = {
         # The backend finds its packages through the first Python on PATH.
-        "PATH": f"{triton.python.parent}{os.pathsep}{os.environ['PATH']}",
-        "LD_LIBRARY_PATH": os.pathsep.join(libraries),
+        "PATH": f"{triton.environment.python.parent}{os.pathsep}{os.environ['PATH']}",
+        "LD_LIBRARY_PATH": os.pathsep.join(filter(None, libraries)),
         "PYTHONPATH": "",
         # Not in the configs, which `feedsift export` rewrites under a running server.
         "FEEDSIFT_DEVICE": triton.device,
@@ -61,10 +81,11 @@ def start_triton(
     return Service("Triton", command, log, env)
 
 
-def is_ready(port: int) -> bool:
-    connection = HTTPConnection(LOOPBACK, port, timeout=5)
+def is_ready(port: int, model: str | None = None, host: str = LOOPBACK) -> bool:
+    """Whether the server answers, or whether it serves this one of Triton's models."""
+    connection = HTTPConnection(host, port, timeout=5)
     try:
-        connection.request("GET", "/v2/health/ready")
+        connection.request("GET", f"/v2/models/{model}/ready" if model else "/v2/health/ready")
         return connection.getresponse().status == 200
     except OSError:
         return False
@@ -72,17 +93,34 @@ def is_ready(port: int) -> bool:
         connection.close()
 
 
+def wait_for_models(
+    triton: Service, port: int, cards: list[ModelCard], host: str = LOOPBACK
+) -> None:
+    """Raises if Triton has started without one of these models."""
+    # Triton opens its ports only after it has tried to load every model.
+    triton.wait_until(lambda: is_ready(port, host=host), _LOADING_SECONDS)
+    for card in cards:
+        if not all(is_ready(port, f"{card.name}_{part}", host) for part in (*card.parts, "card")):
+            raise FeedsiftError(
+                f"Triton could not load {card.label}. Export it again, or go back with "
+                f"`feedsift rollback --model {card.name}`.\n{triton.last_lines()}".strip()
+            )
+
+
 def serve_repository(settings: Settings, models: list[str], host: str, ports: Ports | None) -> None:
     """With no ports, only does what the first start would have to."""
-    for name in models:
-        Repository(settings.repository).require(name)
+    cards = [Repository(settings.repository).require(name) for name in models]
     if ports is None:
         install_triton(settings)
         return
-    with interruptible(), start_triton(settings, ports, None, host=host) as triton:
+    if not ip_address(socket.getaddrinfo(host, None)[0][4][0]).is_loopback:
+        warn(_OPEN_TO_A_NETWORK)
+    with (
+        suppress(KeyboardInterrupt),
+        interruptible(),
+        start_triton(settings, ports, None, host=host) as triton,
+    ):
         say(f"Starting Triton on http://{host}:{ports.http} and grpc://{host}:{ports.grpc}")
-        try:
-            triton.process.wait()
-        except KeyboardInterrupt:
-            return
+        wait_for_models(triton, ports.http, cards, host)
+        triton.process.wait()
         triton.check()

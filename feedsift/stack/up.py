@@ -12,7 +12,7 @@ _CONSOLE_PORT = 8080
 
 
 def keep_running(settings: Settings) -> None:
-    with suppress(KeyboardInterrupt), local_stack(settings, usual_ports=True) as stack:
+    with suppress(KeyboardInterrupt), local_stack(settings, lasting=True) as stack:
         port = free_ports(1)[0] if accepts(_CONSOLE_PORT) else _CONSOLE_PORT
         command = feedsift_command("console", "--port", str(port))
         console = stack.add(

@@ -105,8 +105,8 @@ class ImageHost(Background):
 class Proxy(Background):
     """Passes TCP on to a loopback port. It can end TLS, ask for a Kafka login, and cut the line."""
 
-    def __init__(self, target, port=None, tls=None, login=None):
-        self._login = login
+    def __init__(self, target, port=None, tls=None, login=None, host=LOOPBACK):
+        self._login, self._host = login, host
         self.port = port or free_ports(1)[0]
         self._target, self._tls, self._writers = target, tls, set()
 
@@ -117,7 +117,7 @@ class Proxy(Background):
         self.call(self._start())
 
     async def _start(self):
-        self._server = await asyncio.start_server(self._join, LOOPBACK, self.port, ssl=self._tls)
+        self._server = await asyncio.start_server(self._join, self._host, self.port, ssl=self._tls)
 
     async def _stop(self):
         self._server.close()

@@ -2,16 +2,17 @@
 images:
   worker: feedsift-worker:0.1.0
   models: feedsift-models:0.1.0
-  triton: nvcr.io/nvidia/tritonserver:24.10-py3
+  triton: nvcr.io/nvidia/tritonserver:26.12-py3
   pullSecrets: []
 
 # A Secret of yours. Each key becomes a variable: FEEDSIFT_REDIS, and for SASL also
-# FEEDSIFT_KAFKA_USERNAME and FEEDSIFT_KAFKA_PASSWORD.
+# FEEDSIFT_KAFKA_USERNAME and FEEDSIFT_KAFKA_PASSWORD. The console's tokens and Reddit's key go here too.
 existingSecret: feedsift
 # A Secret of yours with the key ca.crt, if Kafka's certificate is not publicly signed.
 caSecret: ""
 
 kafka:
+  # KEDA connects from its own namespace, so the brokers must advertise names that resolve there.
   servers: kafka:9092
   securityProtocol: PLAINTEXT
   saslMechanism: PLAIN
@@ -36,8 +37,29 @@ worker:
     enabled: true
     lagPerWorker: 1000
 
+# It needs FEEDSIFT_CONSOLE_MODERATORS or FEEDSIFT_CONSOLE_READERS in the Secret.
+console:
+  enabled: false
+  replicas: 1
+  # The names under which your TLS proxy serves it, such as review.example.org.
+  hosts: []
+  resources:
+    requests: { cpu: 200m, memory: 384Mi }
+    limits: { memory: 1Gi }
+
+producer:
+  # One pod for each, with a small volume for its cursor. `from` is the name unless it is given:
+  #   bluesky: {}
+  #   pictures: { from: lemmy, community: pics, settings: { FEEDSIFT_LEMMY_URL: https://… } }
+  sources: {}
+  storageClass: ""
+  resources:
+    requests: { cpu: 100m, memory: 128Mi }
+    limits: { memory: 512Mi }
+
 triton:
   replicas: 1
+  # Or tensorrt.
   backend: onnxruntime
   # A volume of yours that `feedsift export` adds versions to; Triton then loads them by itself.
   # If empty, each pod exports the shipped `model` when it starts.
@@ -50,6 +72,9 @@ triton:
 
 networkPolicy:
   enabled: true
-  # Where workers may connect inside private networks: Kafka and Redis.
-  servicePorts: [9092, 9093, 6379, 26379]
+  # Where pods may connect inside private networks, besides the ports in kafka.servers. These are
+  # Kafka's and Redis's usual ones, and those that AWS, Azure and Google use for TLS and logins.
+  servicePorts: [9092, 9093, 9094, 9096, 9098, 6378, 6379, 6380, 10000, 26379]
+  # Who may reach the console, besides this namespace: that of your ingress controller, for example.
+  consoleNamespaces: []
   monitoringNamespace: monitoring

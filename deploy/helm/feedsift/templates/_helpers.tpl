@@ -21,3 +21,58 @@ securityContext:
 allowPrivilegeEscalation: false
 capabilities: { drop: [ALL] }
 {{- end }}
+
+{{/* What every container of the worker's image has: its settings, its secret and its mounts.
+     Takes (list $ (dict of its own variables) (list of its own mounts)). */}}
+{{- define "feedsift.program" -}}
+{{- $values := (first .).Values }}
+{{- $kafka := $values.kafka }}
+{{- $settings := dict
+  "FEEDSIFT_KAFKA" $kafka.servers
+  "FEEDSIFT_KAFKA_SECURITY_PROTOCOL" $kafka.securityProtocol
+  "FEEDSIFT_KAFKA_SASL_MECHANISM" $kafka.saslMechanism
+  "FEEDSIFT_KAFKA_CA_FILE" (ternary "/ca/ca.crt" "" (ne $values.caSecret ""))
+  "FEEDSIFT_GROUP" $kafka.group
+  "FEEDSIFT_POSTS_TOPIC" $kafka.postsTopic
+  "FEEDSIFT_PARTITIONS" (int $kafka.partitions)
+  "FEEDSIFT_TTL_SECONDS" (int $kafka.retentionSeconds)
+  "FEEDSIFT_TRITON" (printf "grpc://%s-triton:8001" (first .).Release.Name)
+  "FEEDSIFT_MODEL" $values.model -}}
+image: {{ $values.images.worker | quote }}
+envFrom: [{ secretRef: { name: {{ $values.existingSecret | quote }} } }]
+env:
+  {{- range $name, $value := mergeOverwrite $settings $values.settings (index . 1) }}
+  - { name: {{ $name }}, value: {{ kindIs "string" $value | ternary $value (toJson $value) | quote }} }
+  {{- end }}
+securityContext:
+  {{- include "feedsift.container" . | nindent 2 }}
+  readOnlyRootFilesystem: true
+volumeMounts:
+  - { name: tmp, mountPath: /tmp }
+  {{- if $values.caSecret }}
+  - { name: ca, mountPath: /ca, readOnly: true }
+  {{- end }}
+  {{- range last . }}
+  - {{ toJson . }}
+  {{- end }}
+{{- end }}
+
+{{/* The volumes that "feedsift.program" mounts. */}}
+{{- define "feedsift.volumes" -}}
+- { name: tmp, emptyDir: {} }
+{{- with .Values.caSecret }}
+- { name: ca, secret: { secretName: {{ quote . }} } }
+{{- end }}
+{{- end }}
+
+{{/* KEDA connects from its own namespace, where a Service's short name means nothing. */}}
+{{- define "feedsift.qualifiedBrokers" -}}
+{{- $brokers := list }}
+{{- range splitList "," (nospace .Values.kafka.servers) }}
+{{- $host := regexReplaceAll ":[0-9]+$" . "" }}
+{{- $port := trimPrefix $host . | default ":9092" }}
+{{- $suffix := ternary "" (printf ".%s.svc" $.Release.Namespace) (regexMatch "[.:]" $host) }}
+{{- $brokers = append $brokers (print $host $suffix $port) }}
+{{- end }}
+{{- join "," $brokers }}
+{{- end }}

@@ -12,7 +12,7 @@ spec:
   triggers:
     - type: kafka
       metadata:
-        bootstrapServers: {{ .Values.kafka.servers | quote }}
+        bootstrapServers: {{ include "feedsift.qualifiedBrokers" . | quote }}
         consumerGroup: {{ .Values.kafka.group | quote }}
         topic: {{ .Values.kafka.postsTopic | quote }}
         lagThreshold: {{ int .Values.worker.autoscaling.lagPerWorker | quote }}

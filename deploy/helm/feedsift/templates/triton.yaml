@@ -1,3 +1,6 @@
+{{- if not (has .Values.triton.backend (list "onnxruntime" "tensorrt")) }}
+{{- fail "triton.backend must be onnxruntime or tensorrt" }}
+{{- end }}
 {{- $labels := include "feedsift.labels" (list . "triton") }}
 apiVersion: apps/v1
 kind: Deployment
@@ -32,14 +35,37 @@ spec:
       containers:
         - name: triton
           image: {{ .Values.images.triton | quote }}
-          args: [tritonserver, --model-repository=/models, --model-control-mode=poll]
+          args:
+            - tritonserver
+            - --model-repository=/models
+            - --model-control-mode=poll
+            - --disable-auto-complete-config
+            # One broken model, or a folder such as lost+found, must not take the others down.
+            - --exit-on-error=false
+            - --strict-readiness=false
           ports:
             - { name: http, containerPort: 8000 }
             - { name: grpc, containerPort: 8001 }
             - { name: metrics, containerPort: 8002 }
-          startupProbe: { httpGet: { path: /v2/health/ready, port: http }, failureThreshold: 90 }
+          startupProbe: { httpGet: { path: /v2/health/live, port: http }, failureThreshold: 90 }
           livenessProbe: { httpGet: { path: /v2/health/live, port: http } }
-          readinessProbe: { httpGet: { path: /v2/health/ready, port: http } }
+          # Ready means that every part of the live model is loaded, whatever became of the others.
+          readinessProbe:
+            timeoutSeconds: 5
+            exec:
+              command:
+                - python3
+                - -c
+                - |
+                  import pathlib, sys, urllib.request
+                  model, repository, server = sys.argv[1:]
+                  opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+                  for part in ("card", "title", "image"):
+                      if part != "image" or pathlib.Path(repository, f"{model}_image").exists():
+                          opener.open(f"{server}/v2/models/{model}_{part}/ready")
+                - {{ .Values.model | quote }}
+                - /models
+                - http://127.0.0.1:8000
           resources: {{ toJson .Values.triton.resources }}
           securityContext: {{- include "feedsift.container" . | nindent 12 }}
           volumeMounts:
@@ -60,7 +86,7 @@ metadata:
   name: {{ .Release.Name }}-triton
   labels: {{- $labels | nindent 4 }}
 spec:
-  # Headless, so that gRPC sees every pod. Behind one address a worker would stick to one.
+  # Headless, so that a worker finds every pod. Behind one address a worker would stick to one.
   clusterIP: None
   selector: {{- $labels | nindent 4 }}
   ports: [{ name: http, port: 8000 }, { name: grpc, port: 8001 }]

@@ -1,8 +1,4 @@
-"""Runs one ONNX graph with OpenVINO.
-
-This file is also copied into model repositories, where Triton's own Python imports it, so it
-imports nothing from feedsift.
-"""
+"""Runs one ONNX graph on the CPU, with OpenVINO."""
 
 import os
 import re
@@ -14,12 +10,12 @@ os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 import openvino
 from numpy.typing import NDArray
 
-# Beside `model.onnx`, for a model that was measured for it.
+# The int8 form of an image graph. Where a model has one, it lies beside `model.onnx`.
 INT8_FILE = "int8.xml"
 
 
-class Graph:
-    """Call it through `by_row`. Not thread-safe. With `threads` 0 it uses every core."""
+class OpenVinoSession:
+    """Call it through `run_batch`, from one thread. With `threads` 0 it uses every core."""
 
     def __init__(self, path: Path, precision: str = "auto", threads: int = 0) -> None:
         core = openvino.Core()
@@ -37,13 +33,13 @@ class Graph:
                 "ENABLE_CPU_PINNING": False,
             },
         )
-        # Only one: with two streams at once, OpenVINO 2026.5 was seen to give a wrong answer.
+        # One request at a time, because OpenVINO 2026.5 can give wrong answers with two streams.
         self._request = compiled.create_infer_request()
         # In bfloat16 the image graph rounds differently at some batch sizes, which would make a
         # verdict depend on its batch. One image fills a CPU almost as well.
         takes_images = any("pixels" in port.names for port in compiled.inputs)
         has_no_batch = compiled.input(0).partial_shape[0].is_static
-        self.one_at_a_time = has_no_batch or (takes_images and precision == "bf16")
+        self.takes_batches = not (has_no_batch or (takes_images and precision == "bf16"))
 
     def __call__(self, inputs: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
         outputs = self._request.infer(inputs)

@@ -1,7 +1,6 @@
 """Runs one ONNX graph on an NVIDIA GPU, with ONNX Runtime in half precision.
 
-Triton's own Python imports it, so it imports nothing from feedsift. Run as a program, it fails
-unless ONNX Runtime can use the GPU.
+Run as a program, it fails unless ONNX Runtime can use the GPU.
 """
 
 import os
@@ -21,14 +20,14 @@ CUDA = "CUDAExecutionProvider"
 _OPTIONS = {CUDA: {"cudnn_conv_algo_search": "HEURISTIC"}}
 
 
-class CudaGraph:
+class CudaSession:
     def __init__(self, path: Path, precision: str = "auto", provider: str = CUDA) -> None:
         model = onnx.load(path)
         if precision != "f32":
             model = convert_float_to_float16(model, keep_io_types=True)
         self._session = _open(model, provider)
         self._outputs = [output.name for output in self._session.get_outputs()]
-        self.one_at_a_time = self._session.get_inputs()[0].shape[0] == 1
+        self.takes_batches = self._session.get_inputs()[0].shape[0] != 1
 
     def __call__(self, inputs: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
         return dict(zip(self._outputs, self._session.run(self._outputs, inputs), strict=True))

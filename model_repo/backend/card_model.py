@@ -1,4 +1,4 @@
-"""The `model.py` that hands workers a version's card, so that they need no model files."""
+"""The Triton model that hands workers a version's card, so that they need no model files."""
 
 import json
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The `model.py` of a title or image graph, for Triton's Python backend."""
+"""The Triton model that runs a title graph or an image graph."""
 
 import json
 import os
@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 import triton_python_backend_utils as triton
-from pieces import by_length, by_row
+
+from .splitting import Session, run_batch, run_by_bucket
 
 
 class TritonPythonModel:
@@ -19,32 +20,33 @@ class TritonPythonModel:
         options = {name: value["string_value"] for name, value in config["parameters"].items()}
         self._padding = int(options["pad_id"]), json.loads(options["buckets"])
         precision = options["precision"]
+        self._session: Session
         if os.environ.get("FEEDSIFT_DEVICE") == "cuda":
-            from cuda_graph import CudaGraph
+            from .cuda_session import CudaSession
 
-            self._graph = CudaGraph(path, precision)
+            self._session = CudaSession(path, precision)
         else:
-            from graph import Graph
+            from .openvino_session import OpenVinoSession
 
             instances = sum(group["count"] for group in config["instance_group"])
             share = max(1, len(os.sched_getaffinity(0)) // instances)
-            self._graph = Graph(path, precision, threads=share if instances > 1 else 0)
+            self._session = OpenVinoSession(path, precision, threads=share if instances > 1 else 0)
 
     def execute(self, requests: list[Any]) -> list[Any]:
         try:
-            return self._together(requests)
+            return self._run_merged(requests)
         except Exception as error:
             if len(requests) == 1:
                 return [triton.InferenceResponse(error=triton.TritonError(str(error)))]
             # One worker's bad request must not fail those that were batched with it.
             return [self.execute([request])[0] for request in requests]
 
-    def _together(self, requests: list[Any]) -> list[Any]:
+    def _run_merged(self, requests: list[Any]) -> list[Any]:
         parts = [{t.name(): t.as_numpy() for t in request.inputs()} for request in requests]
         inputs = parts[0]
         if len(parts) > 1:
             inputs = {name: np.concatenate([part[name] for part in parts]) for name in inputs}
-        outputs = by_length(partial(by_row, self._graph), inputs, *self._padding)
+        outputs = run_by_bucket(partial(run_batch, self._session), inputs, *self._padding)
         ends = list(accumulate(len(next(iter(part.values()))) for part in parts))
         return [
             triton.InferenceResponse([triton.Tensor(n, v[start:end]) for n, v in outputs.items()])
