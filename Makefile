@@ -3,7 +3,7 @@ OWN_UV := build/uv/bin/uv
 UV ?= $(or $(shell command -v uv),$(OWN_UV))
 BIN := .venv/bin
 
-.PHONY: demo test lint chaos bench weights accuracy
+.PHONY: demo test unit lint chaos bench weights accuracy
 
 demo: .venv/installed-all
 	@$(BIN)/feedsift demo $(if $(MODEL),--model $(MODEL))
@@ -11,10 +11,18 @@ demo: .venv/installed-all
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
+unit: .venv/installed-dev
+	$(BIN)/pytest tests/unit
+
+# mypy and import-linter cannot see that worker/ is feedsift.worker, so they get that tree as links.
+PACKAGE := build/package/feedsift
 lint: .venv/installed-dev
 	$(BIN)/uv lock --check
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	@rm -rf $(PACKAGE) && mkdir -p $(PACKAGE)
+	@cp -rs "$(CURDIR)"/feedsift/* $(foreach part,worker producer console models model_repo,"$(CURDIR)/$(part)") $(PACKAGE)
+	cd build/package && ../../$(BIN)/lint-imports --no-cache --no-logo ../../pyproject.toml
 	$(BIN)/mypy
 
 chaos: .venv/installed-dev

@@ -19,13 +19,13 @@ import typer
 from PIL import Image
 
 from feedsift.inference.repository import Repository
-from feedsift.models.calibrate import class_weights
-from feedsift.models.dataset import FOLDS, Example, fold_of, read_examples
-from feedsift.models.metrics import Scored
-from feedsift.posts import Post
+from feedsift.models.data.dataset import FOLDS, Example, fold_of, read_examples
+from feedsift.models.evaluation.metrics import Scored
+from feedsift.models.training.calibrate import class_weights
 from feedsift.reading import read_rows
+from feedsift.records.post import Post
+from feedsift.records.verdict import Verdict, parse_verdict
 from feedsift.stack.processes import feedsift_command
-from feedsift.verdicts import Verdict, parse_verdict
 
 RENDITIONS = {
     "half size": (0.5, "JPEG", 90),

@@ -12,11 +12,11 @@ from redis import Redis
 
 from feedsift import Client
 from feedsift.cache.store import VerdictStore
-from feedsift.labels import SIX_WAY
+from feedsift.records.labels import SIX_WAY
+from feedsift.records.verdict import JudgedPost, Verdict
 from feedsift.settings import Settings
 from feedsift.stack.processes import LOOPBACK, accepts, free_ports
 from feedsift.stack.services import start_redis
-from feedsift.verdicts import JudgedPost, Verdict
 
 chance = random.Random(0)
 

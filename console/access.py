@@ -14,7 +14,7 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from feedsift.errors import FeedsiftError
-from feedsift.posts import MAX_RECORD_BYTES
+from feedsift.records.post import MAX_RECORD_BYTES
 from feedsift.settings import Settings
 
 MAX_UPLOAD_BYTES = 8 * 2**20
@@ -67,7 +67,7 @@ Moderator = Annotated[User, Depends(_moderator)]
 
 
 class Gate:
-    """Refuses what another site makes a browser send, and bodies over the limit, unread."""
+    """Refuses cross-site requests, unknown `Host` names and oversized bodies, unread."""
 
     def __init__(self, app: ASGIApp, hosts: list[str]) -> None:
         self._app = app
@@ -90,7 +90,7 @@ class Gate:
             name, origin = urlsplit(f"//{host}").hostname or "", urlsplit(headers.get("origin", ""))
         except ValueError:
             return 400, "the Host or Origin header is malformed"
-        # Another site can point its name at us, but cannot own an address.
+        # DNS rebinding needs a name, so a request for a bare IP address is safe.
         if name not in self._hosts and not _is_address(name):
             return 400, "this Host is not in FEEDSIFT_CONSOLE_HOSTS"
         from_elsewhere = headers.get("sec-fetch-site", "none") not in ("same-origin", "none")

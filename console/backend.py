@@ -8,18 +8,20 @@ from typing import Annotated
 
 from fastapi import Depends, HTTPException, Request
 
-from feedsift.broker import Sender, lag_of, post_message
 from feedsift.cache.store import VerdictStore
 from feedsift.client import AsyncClient
+from feedsift.common.retrying import in_background
 from feedsift.errors import Unavailable
-from feedsift.fetching import ImageFetcher
-from feedsift.image_sources import WebImages
-from feedsift.inference.engine import Engine, open_engine
-from feedsift.judge import Judge
-from feedsift.posts import Deletion, Post
+from feedsift.images.fetcher import ImageFetcher
+from feedsift.images.sources import WebImages
+from feedsift.inference.engine import Engine
+from feedsift.inference.engines import open_engine
+from feedsift.judging.judge import Judge
+from feedsift.kafka.reading import lag_of
+from feedsift.kafka.sending import Sender, post_message
+from feedsift.records.post import Deletion, Post
+from feedsift.records.verdict import Revision, Verdict
 from feedsift.settings import Settings
-from feedsift.verdicts import Revision, Verdict
-from feedsift.waiting import in_background
 
 from .reviews import Reviews
 
@@ -33,7 +35,7 @@ class Backend:
         self.client = AsyncClient(settings=settings)
         self.store = VerdictStore(settings)
         self.reviews = Reviews(self.store)
-        self.judge = Judge(engine, WebImages(fetcher), settings, patient=False)
+        self.judge = Judge(engine, WebImages(fetcher), settings, wait_for_engine=False)
         self.lag: int | None = None
         self._sender = Sender(settings, settings.posts_topic)
         self._sending = threading.Lock()
@@ -69,6 +71,7 @@ async def open_backend(settings: Settings) -> AsyncIterator[Backend]:
                 yield backend
             finally:
                 watching.cancel()
+                await backend.client.close()
 
 
 async def _backend(request: Request) -> Backend:

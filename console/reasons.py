@@ -5,9 +5,9 @@ import math
 
 from pydantic import BaseModel
 
-from feedsift.judge import Judge
-from feedsift.posts import Post
-from feedsift.verdicts import Revision, Verdict
+from feedsift.judging.judge import Judge
+from feedsift.records.post import Post
+from feedsift.records.verdict import Revision, Verdict
 
 _MAX_WORDS = 64
 

@@ -9,9 +9,10 @@ from pydantic import Base64Bytes, BaseModel
 
 from feedsift.cache.activity import PERIOD_SECONDS, label_counts
 from feedsift.cache.listing import queue_length
-from feedsift.images import UnusableImage, open_picture
-from feedsift.posts import Post, parse_post
-from feedsift.verdicts import ReviewKind, Revision, Verdict
+from feedsift.errors import UnusableImage
+from feedsift.images.preparation import open_picture
+from feedsift.records.post import Post, parse_post
+from feedsift.records.verdict import ReviewKind, Revision, Verdict
 
 from .access import Moderator, Reader, User
 from .backend import Services
@@ -27,7 +28,7 @@ class Overview(BaseModel):
     # None while Kafka does not answer.
     lag: int | None
     queued: int
-    # For every ten seconds of the last half hour, by its start.
+    # Verdicts by label for each ten seconds of the last half hour, keyed by their start.
     labels: dict[int, dict[str, int]]
 
 
@@ -46,11 +47,11 @@ class Trial(BaseModel):
 
 @router.get("/overview")
 def overview(services: Services, user: Reader) -> Overview:
-    labels = label_counts(services.store)
+    labels = services.store.run(label_counts(services.store.keys))
     recent = [*labels][-2:]
     seconds = max(time.time() - recent[0], PERIOD_SECONDS)
     rate = sum(sum(labels[start].values()) for start in recent) / seconds
-    queued = queue_length(services.store)
+    queued = services.store.run(queue_length(services.store.keys))
     return Overview(
         user=user, posts_per_second=rate, lag=services.lag, queued=queued, labels=labels
     )

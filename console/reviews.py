@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from feedsift.broker import Message, Sender
+from feedsift.cache.publishing import Publisher
 from feedsift.cache.store import VerdictStore
-from feedsift.decisions import Decision, content_of, with_decision
 from feedsift.errors import FeedsiftError
-from feedsift.history import read_decisions
-from feedsift.labels import SIX_WAY
-from feedsift.publishing import Publisher
+from feedsift.kafka.history import read_decisions
+from feedsift.kafka.sending import Message, Sender
+from feedsift.records.decision import Decision, content_of, with_decision
+from feedsift.records.labels import SIX_WAY
+from feedsift.records.verdict import ReviewKind, Verdict, parse_verdict
 from feedsift.settings import Settings
-from feedsift.verdicts import ReviewKind, Verdict, parse_verdict
 
 
 class Reviews:
@@ -27,7 +27,10 @@ class Reviews:
     def decide(
         self, verdict: Verdict, kind: ReviewKind | Literal["undo"], label: str | None, by: str
     ) -> Verdict | None:
-        """The verdict as it is afterwards. Kafka has the decision before anything shows it."""
+        """Stores a decision, and returns the post's verdict as it is afterwards.
+
+        The decision reaches Kafka before Redis, so nothing shows one that could still be lost.
+        """
         decision = Decision(
             id=verdict.id,
             decision=kind,
@@ -39,11 +42,9 @@ class Reviews:
         )
         settings, key = self._store.settings, verdict.id.encode()
         with self._one_at_a_time:
-            self._sender.send(
-                [Message(settings.reviews_topic, key, decision.model_dump_json().encode())]
-            )
+            self._sender.send([Message(settings.reviews_topic, key, decision.to_json())])
             self._store.keep_decisions([decision])
-            # From here on a worker applies it too, so only the verdict that is there now needs it.
+            # Workers apply the decision from now on. The verdict already stored still needs it.
             if current := self._current(verdict.id):
                 self._publisher.publish(self._publisher.cache([current], reviewed=True))
             else:

@@ -2,16 +2,16 @@
 
 import asyncio
 import time
-from datetime import datetime
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, get_type_hints
 
 from fastapi import APIRouter, Body, Query, Request, Response
 from fastapi.responses import StreamingResponse
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, create_model
 
+from feedsift.cache.filters import Filters
 from feedsift.cache.listing import MAX_PAGE, Page
-from feedsift.posts import Post, load_json, parse_post
-from feedsift.verdicts import Action, Revision, Verdict
+from feedsift.records.post import Post, load_json, parse_post
+from feedsift.records.verdict import Revision, Verdict
 
 from .access import Moderator, Reader
 from .backend import Services
@@ -21,17 +21,18 @@ Wait = Annotated[float, Query(ge=0, le=60, description="Seconds to wait for the 
 _UNKNOWN: dict[int | str, Any] = {404: {"description": "Unknown, which does not mean clean"}}
 
 
-class Filters(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+if TYPE_CHECKING:
+    FilterQuery = BaseModel
+else:
+    # The client's own filters, as query parameters.
+    FilterQuery = create_model(
+        "FilterQuery",
+        __config__=ConfigDict(extra="forbid"),
+        **{name: (hint, None) for name, hint in get_type_hints(Filters).items()},
+    )
 
-    action: Action | None = None
-    label: str | None = None
-    subreddit: str | None = None
-    since: datetime | None = None
-    until: datetime | None = None
 
-
-class PageQuery(Filters):
+class PageQuery(FilterQuery):
     limit: int = Field(50, ge=1, le=MAX_PAGE)
     after: str | None = Field(None, description="The `next` of the page before")
 
@@ -70,7 +71,7 @@ async def lookup(
 
 
 @router.get("/follow", responses={200: {"content": {"application/x-ndjson": {}}}})
-async def follow(query: Annotated[Filters, Query()], services: Services, _: Reader) -> Response:
+async def follow(query: Annotated[FilterQuery, Query()], services: Services, _: Reader) -> Response:
     """New verdicts as JSON Lines, for as long as the connection stays open."""
     verdicts = await services.client.follow(**dict(query))
     lines = (verdict.to_json() + b"\n" async for verdict in verdicts)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from .cache.listing import Page
     from .client import AsyncClient, Client
     from .errors import FeedsiftError, Unavailable
-    from .verdicts import Verdict
+    from .records.verdict import Verdict
 
 __all__ = ["AsyncClient", "Client", "FeedsiftError", "Page", "Unavailable", "Verdict"]
 _HOMES = {
@@ -25,7 +25,7 @@ _HOMES = {
     "Page": "cache.listing",
     "FeedsiftError": "errors",
     "Unavailable": "errors",
-    "Verdict": "verdicts",
+    "Verdict": "records.verdict",
 }
 
 

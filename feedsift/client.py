@@ -3,27 +3,19 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Iterable, Iterator
-from datetime import datetime
-from typing import Self, TypedDict, Unpack
+from typing import Self, Unpack
 
 from .cache import activity, listing
-from .cache.listing import Filter, Page
+from .cache.async_reader import AsyncReader
+from .cache.filters import Filters, Selection
+from .cache.listing import Page
+from .cache.queries import get_verdicts
 from .cache.store import VerdictStore
-from .reddit import id_from_reference
+from .records.reddit import id_from_reference
+from .records.verdict import Verdict
 from .settings import Settings, load_settings
-from .verdicts import Action, Verdict, parse_verdict
 
-_WAIT_STEP_SECONDS = 0.025
-
-
-class Filters(TypedDict, total=False):
-    """`since` and `until` bound `decided_at`. A time with no zone is UTC."""
-
-    action: Action | None
-    label: str | None
-    subreddit: str | None
-    since: datetime | None
-    until: datetime | None
+_POLL_SECONDS = 0.025
 
 
 class Client:
@@ -35,44 +27,44 @@ class Client:
 
     def __init__(self, redis: str | None = None, *, settings: Settings | None = None) -> None:
         self._store = VerdictStore(settings or load_settings(redis=redis))
+        self._keys = self._store.keys
 
     def get(self, post: str) -> Verdict | None:
         return self.get_many([post])[0]
 
     def get_many(self, posts: Iterable[str]) -> list[Verdict | None]:
-        """One round trip. The answers are in the order of `posts`."""
-        return list(map(parse_verdict, self._store.read(list(map(id_from_reference, posts)))))
+        """Takes one round trip. The answers are in the order of `posts`."""
+        return self._store.run(get_verdicts(self._keys, map(id_from_reference, posts)))
 
     def wait(self, post: str, timeout: float) -> Verdict | None:
         """None if there is still no verdict after `timeout` seconds."""
         deadline = time.monotonic() + timeout
         while not (verdict := self.get(post)) and time.monotonic() < deadline:
-            time.sleep(_WAIT_STEP_SECONDS)
+            time.sleep(_POLL_SECONDS)
         return verdict
 
     def queue(
         self, *, limit: int = 50, after: str | None = None, **filters: Unpack[Filters]
     ) -> Page:
-        """What waits for a moderator, the highest risk first."""
-        return listing.riskiest_first(self._store, Filter(**filters), limit, after)
+        """The posts that wait for a moderator, the highest risk first."""
+        return self._store.run(listing.riskiest_first(self._keys, Selection(filters), limit, after))
 
     def follow(self, **filters: Unpack[Filters]) -> Iterator[Verdict]:
         """Every verdict that is written or reviewed from this call on. One may come twice."""
-        return (verdict for batch in self._batches(Filter(**filters)) for verdict in batch)
+        feed = activity.FeedCursor(self._keys, Selection(filters))
+        self._store.run(feed.skip_to_end())
 
-    def _batches(self, wanted: Filter) -> Iterator[list[Verdict]]:
-        def from_position(position: bytes) -> Iterator[list[Verdict]]:
+        def verdicts() -> Iterator[Verdict]:
             while True:
-                position, verdicts = activity.read_feed(self._store, position)
-                yield list(filter(wanted.accepts, verdicts))
+                yield from self._store.run(feed.read())
 
-        return from_position(activity.end_of_feed(self._store))
+        return verdicts()
 
     def list(
         self, *, limit: int = 50, after: str | None = None, **filters: Unpack[Filters]
     ) -> Page:
-        """The newest first."""
-        return listing.newest_first(self._store, Filter(**filters), limit, after)
+        """All verdicts, the newest first."""
+        return self._store.run(listing.newest_first(self._keys, Selection(filters), limit, after))
 
     def close(self) -> None:
         self._store.close()
@@ -85,35 +77,38 @@ class Client:
 
 
 class AsyncClient:
-    """`Client` for asyncio. Its calls run in threads, and never block the event loop."""
+    """`Client` for asyncio, with the same methods and the same promises."""
 
     def __init__(self, redis: str | None = None, *, settings: Settings | None = None) -> None:
-        self._client = Client(redis, settings=settings)
+        self._reader = AsyncReader(settings or load_settings(redis=redis))
+        self._keys = self._reader.keys
 
     async def get(self, post: str) -> Verdict | None:
-        return await asyncio.to_thread(self._client.get, post)
+        return (await self.get_many([post]))[0]
 
     async def get_many(self, posts: Iterable[str]) -> list[Verdict | None]:
-        return await asyncio.to_thread(self._client.get_many, posts)
+        return await self._reader.run(get_verdicts(self._keys, map(id_from_reference, posts)))
 
     async def wait(self, post: str, timeout: float) -> Verdict | None:  # noqa: ASYNC109
         deadline = time.monotonic() + timeout
         while not (verdict := await self.get(post)) and time.monotonic() < deadline:  # noqa: ASYNC110
-            await asyncio.sleep(_WAIT_STEP_SECONDS)
+            await asyncio.sleep(_POLL_SECONDS)
         return verdict
 
     async def queue(
         self, *, limit: int = 50, after: str | None = None, **filters: Unpack[Filters]
     ) -> Page:
-        return await asyncio.to_thread(self._client.queue, limit=limit, after=after, **filters)
+        query = listing.riskiest_first(self._keys, Selection(filters), limit, after)
+        return await self._reader.run(query)
 
     async def follow(self, **filters: Unpack[Filters]) -> AsyncIterator[Verdict]:
         """Use it as `async for verdict in await client.follow()`."""
-        batches = await asyncio.to_thread(self._client._batches, Filter(**filters))
+        feed = activity.FeedCursor(self._keys, Selection(filters))
+        await self._reader.run(feed.skip_to_end())
 
         async def verdicts() -> AsyncIterator[Verdict]:
             while True:
-                for verdict in await asyncio.to_thread(batches.__next__):
+                for verdict in await self._reader.run(feed.read()):
                     yield verdict
 
         return verdicts()
@@ -121,10 +116,11 @@ class AsyncClient:
     async def list(
         self, *, limit: int = 50, after: str | None = None, **filters: Unpack[Filters]
     ) -> Page:
-        return await asyncio.to_thread(self._client.list, limit=limit, after=after, **filters)
+        query = listing.newest_first(self._keys, Selection(filters), limit, after)
+        return await self._reader.run(query)
 
     async def close(self) -> None:
-        await asyncio.to_thread(self._client.close)
+        await self._reader.close()
 
     async def __aenter__(self) -> Self:
         return self

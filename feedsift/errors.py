@@ -19,3 +19,11 @@ class Unavailable(FeedsiftError):
 
 class InferenceFailed(FeedsiftError):
     """The model was reached, and failed on this input."""
+
+
+class UnusableImage(Exception):
+    """A post's image cannot be fetched or read. The post is then judged by its title."""
+
+    def __init__(self, problem: ImageProblem) -> None:
+        super().__init__(problem)
+        self.problem = problem

@@ -35,7 +35,7 @@ Token = Annotated[SecretStr, Field(min_length=16)]
 
 
 class Thresholds(BaseModel):
-    """On `risk`. One that is unset keeps the more general value."""
+    """The risks at which a post is queued or flagged. An unset one keeps the general value."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -141,7 +141,7 @@ class Settings(BaseSettings):
 
 
 def load_settings(**flags: Any) -> Settings:
-    """A flag that is None was not given."""
+    """Reads the settings. A flag that is None counts as not given."""
     try:
         return Settings(**{name: value for name, value in flags.items() if value is not None})
     except ValidationError as error:
@@ -151,7 +151,7 @@ def load_settings(**flags: Any) -> Settings:
 
 
 def describe_invalid(error: ValidationError) -> str:
-    """Names the fields but not their values, which may be secrets."""
+    """Names the invalid fields, and leaves out their values, which may be secrets."""
     return "; ".join(f"`{'.'.join(map(str, e['loc']))}`: {e['msg']}" for e in error.errors())
 
 

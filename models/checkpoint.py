@@ -4,19 +4,21 @@ Pretrained weights are not in it; they are loaded by the encoder's name. A compa
 saved beside its title model names that file instead of repeating it.
 """
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import torch
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from feedsift.calibration import Calibration
+from feedsift.common.files import replacing
 from feedsift.errors import FeedsiftError
-from feedsift.inference.repository import digest_of, shipped_weights
+from feedsift.inference.calibration import Calibration
+from feedsift.inference.shipped import digest_of, shipped_weights
 
 from .networks import Network, build_network
 from .spec import Schedule, Spec
@@ -28,7 +30,7 @@ class TitleFile(BaseModel):
 
 
 class Header(BaseModel):
-    format: Literal[1] = 1
+    format: Literal[2] = 2
     spec: Spec
     calibration: Calibration
     schedule: Schedule
@@ -50,8 +52,11 @@ class Checkpoint:
             raise FeedsiftError(f"{reference} is neither a checkpoint file nor a shipped model")
         try:
             with safe_open(path, "pt") as file:
-                return cls(path, Header.model_validate_json(file.metadata()["feedsift"]))
-        except (SafetensorError, KeyError, TypeError, ValidationError) as error:
+                header = json.loads(file.metadata()["feedsift"])
+                if header["format"] == 1:
+                    header |= {"format": 2, "spec": _upgrade_spec(header["spec"], {*file.keys()})}
+                return cls(path, Header.model_validate(header))
+        except (SafetensorError, KeyError, TypeError, ValueError) as error:
             raise FeedsiftError(f"{path} is not a checkpoint that this release can read") from error
 
     def weights(self) -> dict[str, Tensor]:
@@ -73,6 +78,19 @@ class Checkpoint:
         return network.eval()
 
 
+def _upgrade_spec(spec: dict[str, Any], tensors: set[str], prefix: str = "") -> dict[str, Any]:
+    """Format 1 had an int8 field for each kind of encoder, and ignored the one that did not fit.
+
+    A network therefore uses int8 exactly if the ranges for it were stored.
+    """
+    members = [
+        _upgrade_spec(member, tensors, f"members.{index}.")
+        for index, member in enumerate(spec.get("members", ()))
+    ]
+    kept = {name: value for name, value in spec.items() if name != "int8_resnet"}
+    return kept | {"int8": f"{prefix}ranges.values" in tensors, "members": members}
+
+
 def round_for_saving(network: Network) -> None:
     """Checkpoints hold half precision. Rounding first makes the calibration fit what is stored."""
     with torch.no_grad():
@@ -88,7 +106,6 @@ def save_checkpoint(path: Path, network: Network, header: Header, base: Checkpoi
         title_file = TitleFile(name=base.path.name, digest=digest_of(base.path))
         header = header.model_copy(update={"title_file": title_file})
     weights = {name: network.get_parameter(name).detach().half().cpu() for name in names}
-    partial = path.with_suffix(".partial")
-    save_file(weights, partial, {"feedsift": header.model_dump_json()})
-    partial.chmod(0o644)
-    partial.replace(path)
+    with replacing(path) as partial:
+        save_file(weights, partial, {"feedsift": header.model_dump_json()})
+        partial.chmod(0o644)

@@ -27,8 +27,7 @@ class Spec(BaseModel):
 
     image_encoder: str | None = "microsoft/resnet-50"
     image_size: int | None = Field(None, ge=16, description="Side of the picture, if smaller")
-    int8: bool = Field(False, description="On a CPU, serve a SigLIP image encoder in int8")
-    int8_resnet: bool = Field(False, description="The same for a ResNet image encoder")
+    int8: bool = Field(False, description="On a CPU, serve a SigLIP or ResNet encoder in int8")
     detector: str | None = None
     regions: int = Field(36, ge=1)
 

@@ -4,8 +4,9 @@ import queue
 import threading
 from typing import Self
 
-from feedsift.broker import Message, Sender, ensure_topics, post_message
-from feedsift.posts import Deletion, Post
+from feedsift.kafka.sending import Message, Sender, post_message
+from feedsift.kafka.topics import ensure_topics
+from feedsift.records.post import Deletion, Post
 from feedsift.settings import Settings
 
 _MAX_WAITING = 4_000

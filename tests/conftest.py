@@ -3,10 +3,10 @@ import os
 import pytest
 from hypothesis import settings
 
-from .support import servers
-from .support.models import Workshop
-from .support.network import ImageHost
-from .support.rig import Rig
+from tests.support import servers
+from tests.support.models import Workshop
+from tests.support.network import ImageHost
+from tests.support.rig import Rig
 
 # Threads only slow tiny models down. Set before torch is imported.
 os.environ["OMP_NUM_THREADS"] = "1"

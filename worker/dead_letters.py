@@ -3,16 +3,14 @@
 import time
 from collections import deque
 from collections.abc import Sequence
-from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
-
-from feedsift.batching import Batcher
-from feedsift.broker import Message, Sender, TooLarge
-from feedsift.logs import log
+from feedsift.common.batching import Batcher
+from feedsift.common.logs import log
+from feedsift.common.retrying import in_background, until_available
+from feedsift.kafka.sending import Message, Sender, TooLarge
+from feedsift.records.verdict import Revision
+from feedsift.records.versioned import VersionedRecord
 from feedsift.settings import Settings
-from feedsift.verdicts import Revision
-from feedsift.waiting import in_background, until_available
 
 from . import metrics
 from .records import Record
@@ -25,10 +23,9 @@ _KEPT_BYTES = 4096
 _TRANSACTION_BYTES = 1_000_000
 
 
-class Origin(BaseModel):
-    model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
+class Origin(VersionedRecord):
+    """The header of a dead letter: why its record failed, and where that record was."""
 
-    schema_version: Literal[1] = Field(default=1, alias="schema")
     reason: str
     topic: str
     partition: int
@@ -39,7 +36,11 @@ class Origin(BaseModel):
 
 
 class DeadLetters:
-    """`write` returns when Kafka has the letter, or returns it for the transaction to send."""
+    """Writes dead letters, and logs them.
+
+    `write` returns once Kafka has the letter. With exactly-once delivery it returns the letter
+    instead, for the transaction to send.
+    """
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -98,5 +99,5 @@ class DeadLetters:
         key, value = (part and part[:keep] for part in (record.key, record.value))
         if key is None and value is None:
             key = b""  # kafka-python sends no message that has neither.
-        headers = [(HEADER, origin.model_dump_json().encode())]
+        headers = [(HEADER, origin.to_json())]
         return Message(self._settings.dead_topic, key, value, headers)

@@ -13,19 +13,23 @@ from feedsift.settings import Settings
 
 @dataclass
 class Health:
-    """Live means that the intake's loop turns, also in an outage. Ready means in the group."""
+    """A worker is live while its consumer's loop runs, even in an outage.
+
+    It is ready while it is a member of its group.
+    """
 
     stuck_after_seconds: float
-    turned_at: float | None = None
+    last_heartbeat: float | None = None
     in_group: bool = False
 
-    def turn(self) -> None:
-        self.turned_at = time.monotonic()
+    def heartbeat(self) -> None:
+        self.last_heartbeat = time.monotonic()
 
     @property
     def live(self) -> bool:
         return (
-            self.turned_at is None or time.monotonic() - self.turned_at < self.stuck_after_seconds
+            self.last_heartbeat is None
+            or time.monotonic() - self.last_heartbeat < self.stuck_after_seconds
         )
 
 

@@ -2,7 +2,7 @@
 
 from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
 
-from feedsift.verdicts import Deleted, Verdict
+from feedsift.records.verdict import DeletionMarker, Verdict
 
 disable_created_metrics()  # type: ignore[no-untyped-call]
 
@@ -40,7 +40,7 @@ class JudgeMetrics:
         BATCH_SIZE.labels(graph).observe(size)
 
 
-def count(outcome: Verdict | Deleted) -> None:
+def count(outcome: Verdict | DeletionMarker) -> None:
     if isinstance(outcome, Verdict):
         VERDICTS.labels(outcome.model, outcome.action).inc()
         IMAGES.labels(outcome.image).inc()

@@ -1,12 +1,12 @@
-"""The way of one record: parse, judge, write. Many go at once, each at its own pace."""
+"""Parses, judges and stores one record. Many records do this at once, independently."""
 
 from collections import Counter
 
-from feedsift.broker import Message
 from feedsift.errors import BadPost, InferenceFailed
-from feedsift.judge import Judge
-from feedsift.posts import Deletion, Post
-from feedsift.verdicts import Deleted, Outcome, Revision
+from feedsift.judging.judge import Judge
+from feedsift.kafka.sending import Message
+from feedsift.records.post import Deletion, Post
+from feedsift.records.verdict import DeletionMarker, Outcome, Revision
 
 from . import metrics
 from .dead_letters import DeadLetters
@@ -44,7 +44,7 @@ class Pipeline:
         try:
             outcome: Outcome
             if isinstance(post, Deletion):
-                outcome = Deleted(id=post.id, revision=revision, deleted=True)
+                outcome = DeletionMarker(id=post.id, revision=revision, deleted=True)
             else:
                 outcome = await self._judge.judge(post, revision)
                 if self._shadow:

@@ -6,10 +6,10 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from feedsift.broker import Message
 from feedsift.errors import BadPost
-from feedsift.posts import Deletion, Post, load_json, parse_id, parse_post
-from feedsift.verdicts import Revision
+from feedsift.kafka.sending import Message
+from feedsift.records.post import Deletion, Post, load_json, parse_id, parse_post
+from feedsift.records.verdict import Revision
 
 REVISION_HEADER = "feedsift.revision"
 _REVISION = TypeAdapter(Revision)
@@ -49,6 +49,11 @@ def parse_record(key: bytes | None, value: bytes | None) -> Post | Deletion:
         raise BadPost("a deletion needs the post's id as its key") from None
 
 
-def again(topic: str, key: bytes | None, value: bytes | None, revision: Revision) -> Message:
-    """Keeps its revision, so that it loses to any edit or deletion that came after it."""
+def resend_message(
+    topic: str, key: bytes | None, value: bytes | None, revision: Revision
+) -> Message:
+    """Makes a message that sends an earlier record through the workers again.
+
+    It keeps its old revision, so that it loses to any edit or deletion that came after it.
+    """
     return Message(topic, key, value, [(REVISION_HEADER, _REVISION.dump_json(revision))])

@@ -7,23 +7,23 @@ import sys
 from contextlib import suppress
 from typing import Any
 
-from feedsift.decoding import Decoder
+from feedsift.common.logs import log
+from feedsift.common.retrying import in_background
 from feedsift.errors import FeedsiftError
-from feedsift.fetching import ImageFetcher
-from feedsift.image_sources import WebImages
-from feedsift.inference.engine import open_engine
-from feedsift.judge import Judge
-from feedsift.language import is_legible
-from feedsift.logs import log
+from feedsift.images.decoder import Decoder
+from feedsift.images.fetcher import ImageFetcher
+from feedsift.images.sources import WebImages
+from feedsift.inference.engines import open_engine
+from feedsift.judging.judge import Judge
 from feedsift.settings import Settings
-from feedsift.waiting import in_background
+from feedsift.text.language import is_english
 
 from . import metrics
+from .consuming.in_flight import InFlight
+from .consuming.intake import Intake, Started
+from .consuming.offsets import OffsetTracker
 from .dead_letters import DeadLetters
 from .health import Health, serve_health
-from .in_flight import InFlight
-from .intake import Intake, Started
-from .offsets import Ledger
 from .pipeline import Pipeline
 from .records import Record
 from .shadow import open_shadow
@@ -34,8 +34,11 @@ _CHECK_EVERY_SECONDS = 5
 
 
 async def run_worker(settings: Settings) -> None:
-    """An unexpected error ends the process, and the group gives its partitions to another."""
-    # A post changes threads several times, and would wait 5 ms for Python's lock at each.
+    """Runs until SIGTERM or Ctrl-C.
+
+    An unexpected error ends the process, and the group gives its partitions to another worker.
+    """
+    # A post changes threads several times, and by default waits 5 ms for the GIL each time.
     sys.setswitchinterval(0.001)
     told_to_stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -55,7 +58,7 @@ async def run_worker(settings: Settings) -> None:
         ):
             images, observer = WebImages(fetcher), metrics.JudgeMetrics()
             judge = Judge(
-                engine, images, settings, patient=True, observer=observer, decoder=decoder
+                engine, images, settings, wait_for_engine=True, observer=observer, decoder=decoder
             )
             starting = tasks.create_task(_wait_for_services(judge, sinks, decoder))
             stopped = tasks.create_task(told_to_stop.wait())
@@ -70,14 +73,14 @@ async def run_worker(settings: Settings) -> None:
 
 
 async def _wait_for_services(judge: Judge, sinks: Sinks, decoder: Decoder) -> None:
-    """A worker that cannot work takes no partitions from those that can."""
+    """Runs before joining the group, so that a worker takes no posts that it cannot do."""
     (model, _), *_ = await asyncio.gather(judge.ready(), sinks.ready(), decoder.start())
-    # A full collection would stop every post for a tenth of a second, to look at loaded code.
-    is_legible("loads the language model")
+    # Freezing what is loaded keeps each garbage collection from scanning it for 0.1 s.
+    is_english("loads the language model")
     gc.freeze()
-    # `_consume` collects by the clock. By default every burst of new posts would set that off.
+    # `_consume` collects garbage on a timer. By default each burst of posts would start that.
     gc.set_threshold(100_000)
-    log.info("ready", model=model.card.label)
+    log.info("ready", model=model.card.full_name)
 
 
 async def _consume(
@@ -92,12 +95,12 @@ async def _consume(
     metrics.IN_FLIGHT.set_function(lambda: in_flight.count)
     running: set[asyncio.Task[None]] = set()
 
-    async def process(record: Record, ledger: Ledger) -> None:
-        in_flight.finish(record, ledger, await pipeline.process(record))
+    async def process(record: Record, tracker: OffsetTracker) -> None:
+        in_flight.finish(record, tracker, await pipeline.process(record))
 
     def start(records: Started) -> None:
-        for record, ledger in records if not intake.stopping.is_set() else ():
-            task = tasks.create_task(process(record, ledger))
+        for record, tracker in records if not intake.stopping.is_set() else ():
+            task = tasks.create_task(process(record, tracker))
             running.add(task)
             task.add_done_callback(running.discard)
 

@@ -5,19 +5,19 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 
-from feedsift.batching import Batcher
 from feedsift.cache.comparisons import Answer, record_comparisons
 from feedsift.cache.store import VerdictStore
-from feedsift.decoding import Decoder
+from feedsift.common.batching import Batcher
+from feedsift.common.logs import log
+from feedsift.common.retrying import in_background
 from feedsift.errors import FeedsiftError, Unavailable
-from feedsift.image_sources import ImageSource
-from feedsift.inference.engine import open_engine
-from feedsift.judge import Judge
-from feedsift.logs import log
-from feedsift.posts import Post
+from feedsift.images.decoder import Decoder
+from feedsift.images.sources import ImageSource
+from feedsift.inference.engines import open_engine
+from feedsift.judging.judge import Judge
+from feedsift.records.post import Post
+from feedsift.records.verdict import Verdict
 from feedsift.settings import Settings
-from feedsift.verdicts import Verdict
-from feedsift.waiting import in_background
 
 from . import metrics
 
@@ -82,7 +82,7 @@ async def open_shadow(
     }
     settings = settings.model_copy(update={"model": settings.shadow, **own})
     async with open_engine(settings) as engine:
-        judge = Judge(engine, images, settings, patient=True, decoder=decoder)
+        judge = Judge(engine, images, settings, wait_for_engine=True, decoder=decoder)
         shadow = Shadow(judge, VerdictStore(settings), settings.max_in_flight)
         try:
             yield shadow

@@ -6,10 +6,10 @@ from typing import Any
 
 from feedsift.cache.comparisons import compared_models, read_comparison
 from feedsift.cache.store import VerdictStore
+from feedsift.common.terminal import printable
 from feedsift.errors import FeedsiftError
+from feedsift.records.verdict import parse_verdict
 from feedsift.settings import Settings
-from feedsift.terminal import printable
-from feedsift.verdicts import parse_verdict
 
 _ROWS = 10
 

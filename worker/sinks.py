@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from feedsift.batching import Batcher
-from feedsift.broker import Message, Sender
+from feedsift.cache.publishing import Publisher
 from feedsift.cache.store import VerdictStore
-from feedsift.publishing import Publisher
+from feedsift.common.batching import Batcher
+from feedsift.common.retrying import blocking_until_available, in_background, until_available
+from feedsift.kafka.sending import Message, Sender
+from feedsift.records.verdict import Outcome
 from feedsift.settings import Settings
-from feedsift.verdicts import Outcome
-from feedsift.waiting import blocking_until_available, in_background, until_available
 
 _MAX_BATCH = 500
 
@@ -21,12 +21,12 @@ class Sinks:
     It waits out any outage, and never raises because of one.
     """
 
-    def __init__(self, settings: Settings, crowd: Callable[[], int]) -> None:
+    def __init__(self, settings: Settings, posts_in_flight: Callable[[], int]) -> None:
         self._exactly_once = settings.exactly_once
         self._store = VerdictStore(settings)
         self._publisher = Publisher(self._store, Sender(settings))
         self._batcher: Batcher[Outcome, Message | None] = Batcher(
-            partial(in_background, self._write_batch), _MAX_BATCH, crowd=crowd
+            partial(in_background, self._write_batch), _MAX_BATCH, posts_in_flight=posts_in_flight
         )
 
     async def write(self, outcome: Outcome) -> Message | None:

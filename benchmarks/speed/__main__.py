@@ -9,9 +9,10 @@ import typer
 from feedsift.inference.repository import Repository
 from feedsift.inference.triton_configs import Target
 from feedsift.models.checkpoint import Checkpoint
-from feedsift.models.export import export
+from feedsift.models.export.exporter import export
 from feedsift.settings import Settings
 from feedsift.stack.processes import interruptible
+from feedsift.stack.shipped_models import prepare_model
 
 from . import batches, free_model, interfaces, models, pipeline
 from .eager import full_size
@@ -31,11 +32,11 @@ class Bench:
 
     def settings(self, model: str, device: str = "cpu") -> Settings:
         root = self.own.repository if model == "default" else self.repository.root
-        Repository(root).require(model)
+        prepare_model(Repository(root), model)
         return Settings(model=model, model_repo=root, device=device)
 
     def pipeline(self, part: Part, posts: int) -> None:
-        default = Repository(self.own.repository).require("default")
+        default = prepare_model(Repository(self.own.repository), "default")
         free_model.add_free_model(self.repository, default)
         peers = self.own.cache_dir / "peers"
         with Rig(self.settings(free_model.NAME), self.traffic, self.folder) as rig:

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from feedsift.inference.engine import open_engine
+from feedsift.inference.engines import open_engine
 from feedsift.inference.model import Model
 from feedsift.models.checkpoint import Checkpoint
 from feedsift.settings import Settings

@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from torch.nn.functional import pad
 
-from feedsift.calibration import Calibration, Scaling
-from feedsift.images import prepare_image
-from feedsift.language import is_legible
+from feedsift.images.preparation import prepare_image
+from feedsift.inference.calibration import Calibration, Scaling
 from feedsift.models.checkpoint import Checkpoint, Header, round_for_saving, save_checkpoint
-from feedsift.models.dataset import Example
+from feedsift.models.data.dataset import Example
 from feedsift.models.networks import build_network
 from feedsift.models.networks.title_encoder import merge_adapters
-from feedsift.models.recipes import recipe
+from feedsift.models.training.recipes import recipe
+from feedsift.text.language import is_english
 
 
 def full_size(architecture: str, trained: Path | None, folder: Path) -> Checkpoint:
@@ -41,7 +41,7 @@ class Eager:
         """Token ids and pixels, as a worker makes them. This is not timed."""
         return [
             (
-                self._network.tokenizer(post.title if is_legible(post.title) else ""),
+                self._network.tokenizer(post.title if is_english(post.title) else ""),
                 prepare_image(image.read_bytes(), self._network.image_size),
             )
             for post, _, image in examples
@@ -58,6 +58,8 @@ class Eager:
             ids = [pad(titles[row], (0, longest - len(titles[row])), value=pad_id) for row in rows]
             pixels = torch.from_numpy(np.stack([posts[row][1] for row in rows])).to(self._device)
             with torch.autocast(self._device, torch.bfloat16) if bf16 else nullcontext():
-                logits = self._network(torch.stack(ids).to(self._device), self._network.see(pixels))
+                logits = self._network(
+                    torch.stack(ids).to(self._device), self._network.encode_image(pixels)
+                )
             classes[rows] = self.scaling.scores(logits.float().cpu().numpy()).argmax(1)
         return classes

@@ -5,7 +5,7 @@ from tempfile import TemporaryDirectory
 
 import onnx
 
-from feedsift.calibration import Calibration, Scaling
+from feedsift.inference.calibration import Calibration, Scaling
 from feedsift.inference.card import ModelCard
 from feedsift.inference.repository import Repository
 from feedsift.inference.triton_configs import Target

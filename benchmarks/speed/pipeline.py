@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from feedsift.images import prepare_image
+from feedsift.images.preparation import prepare_image
 
 from .contenders import peer, worker
 from .rig import Contender, Rig, Run

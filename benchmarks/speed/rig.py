@@ -10,13 +10,13 @@ from pathlib import Path
 
 import numpy as np
 
-from feedsift.broker import ensure_topics
 from feedsift.inference.repository import Repository
-from feedsift.posts import Post
+from feedsift.kafka.topics import ensure_topics
+from feedsift.records.post import Post
+from feedsift.records.verdict import Verdict, parse_verdict
 from feedsift.settings import Settings
 from feedsift.stack import triton
 from feedsift.stack.processes import LOOPBACK, Service, free_ports
-from feedsift.verdicts import Verdict, parse_verdict
 from tests.support import servers
 from tests.support.usage import cpu_seconds, megabytes
 

@@ -6,12 +6,12 @@ import time
 import numpy as np
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 
-from feedsift.broker import Message, post_message
-from feedsift.posts import Post
+from feedsift.kafka.sending import Message, post_message
+from feedsift.records.post import Post
 from feedsift.settings import Settings
 from feedsift.stack.processes import Service
 
-_PATIENCE_SECONDS = 60
+_TIMEOUT_SECONDS = 60
 _TICK = 0.02
 
 
@@ -48,7 +48,7 @@ class Stream:
                 continue
             for service in self._fleet:
                 service.check()
-            if time.monotonic() - heard_at > _PATIENCE_SECONDS:
+            if time.monotonic() - heard_at > _TIMEOUT_SECONDS:
                 raise TimeoutError(f"{len(waiting)} verdicts never came")
         writer.join()
         return due, arrived, texts
@@ -60,7 +60,7 @@ class Stream:
             end = min(done + 500, int(np.searchsorted(due, time.monotonic(), side="right")))
             for message in messages[done:end]:
                 self._writer.produce(message.topic, message.value, message.key)
-            self._writer.flush(_PATIENCE_SECONDS)
+            self._writer.flush(_TIMEOUT_SECONDS)
             done = end
 
     def close(self) -> None:

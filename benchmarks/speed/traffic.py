@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from feedsift.images import find_image
-from feedsift.models.calibrate import class_weights
-from feedsift.models.dataset import Example, read_examples
-from feedsift.posts import Post
+from feedsift.images.folder import find_image
+from feedsift.models.data.dataset import Example, read_examples
+from feedsift.models.training.calibrate import class_weights
 from feedsift.reading import read_posts
+from feedsift.records.post import Post
 from feedsift.stack.samples import SAMPLES
 
 Delay = Callable[[random.Random], float]

@@ -4,7 +4,11 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 
-from ..verdicts import Verdict, parse_verdict
+from feedsift.records.verdict import Verdict
+
+from .filters import Selection
+from .keys import Keys
+from .queries import Query, get_verdicts, in_pipeline
 from .store import VerdictStore
 
 PERIOD_SECONDS = 10
@@ -15,6 +19,7 @@ _FEED_SECONDS = 3600
 
 
 def announce(store: VerdictStore, verdicts: Sequence[Verdict], *, counted: bool) -> None:
+    """Tells followers about these verdicts. With `counted`, they add to the label counts too."""
     if not verdicts:
         return
     counts = store.keys.counts(int(time.time()) // PERIOD_SECONDS)
@@ -30,31 +35,39 @@ def announce(store: VerdictStore, verdicts: Sequence[Verdict], *, counted: bool)
         pipeline.execute()
 
 
-def end_of_feed(store: VerdictStore) -> bytes:
-    with store.connected() as client:
-        last = client.xrevrange(store.keys.feed, count=1)
-    return bytes(last[0][0]) if last else b"0"
+class FeedCursor:
+    """A follower's place in the feed."""
+
+    def __init__(self, keys: Keys, wanted: Selection) -> None:
+        self._keys = keys
+        self._wanted = wanted
+        self._position = b"0"
+
+    def skip_to_end(self) -> Query[None]:
+        if last := (yield lambda client: client.xrevrange(self._keys.feed, count=1)):
+            self._position = last[0][0]
+
+    def read(self) -> Query[list[Verdict]]:
+        """The current verdicts of the posts announced since the last read.
+
+        If none was announced, it waits half a second for one.
+        """
+        start = {self._keys.feed: self._position}
+        streams = yield lambda client: client.xread(start, count=20, block=500)
+        entries = streams[0][1] if streams else []
+        ids = dict.fromkeys(i for _, fields in entries for i in fields[b"ids"].decode().split())
+        verdicts = yield from get_verdicts(self._keys, ids)
+        if entries:
+            self._position = entries[-1][0]
+        return [verdict for verdict in verdicts if verdict and self._wanted.includes(verdict)]
 
 
-def read_feed(store: VerdictStore, position: bytes) -> tuple[bytes, list[Verdict]]:
-    """The verdicts announced after `position`, as they are now. Waits half a second for some."""
-    with store.connected() as client:
-        streams = client.xread({store.keys.feed: position}, count=20, block=500)
-    entries = streams[0][1] if streams else []
-    ids = dict.fromkeys(i for _, fields in entries for i in fields[b"ids"].decode().split())
-    verdicts = [verdict for text in store.read([*ids]) if (verdict := parse_verdict(text))]
-    return (entries[-1][0] if entries else position), verdicts
-
-
-def label_counts(store: VerdictStore) -> dict[int, dict[str, int]]:
-    """By the second at which each period began. The last period is still running."""
+def label_counts(keys: Keys) -> Query[dict[int, dict[str, int]]]:
+    """The verdicts of each label in each period, by the period's start. The last is unfinished."""
     now = int(time.time()) // PERIOD_SECONDS
     periods = range(now - PERIODS_KEPT + 1, now + 1)
-    with store.connected() as client:
-        pipeline = client.pipeline(transaction=False)
-        for period in periods:
-            pipeline.hgetall(store.keys.counts(period))
-        return {
-            period * PERIOD_SECONDS: {label.decode(): int(n) for label, n in counts.items()}
-            for period, counts in zip(periods, pipeline.execute(), strict=True)
-        }
+    hashes = yield in_pipeline("hgetall", [[keys.counts(period)] for period in periods])
+    return {
+        period * PERIOD_SECONDS: {label.decode(): int(n) for label, n in counts.items()}
+        for period, counts in zip(periods, hashes, strict=True)
+    }

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import orjson
 
-from ..verdicts import Action, Verdict
+from feedsift.records.verdict import Action, Verdict
+
 from .keys import subreddit_key
 from .store import VerdictStore
 

@@ -1,33 +1,38 @@
 """Connects to one Redis server, to a Sentinel group's master, or to a Cluster."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
 from typing import Any
 from urllib.parse import urlsplit
 
 import redis
 from redis.backoff import NoBackoff
-from redis.cluster import ClusterNode
 from redis.connection import parse_url
-from redis.retry import Retry
 
-from ..errors import FeedsiftError
-from ..settings import Settings, without_secrets
+from feedsift.errors import FeedsiftError, Unavailable
+from feedsift.settings import Settings, without_secrets
 
-# A cluster that cannot be reached raises the second, which is not a RedisError.
-REDIS_ERRORS = (redis.RedisError, redis.exceptions.RedisClusterException)
+# Each follower holds a connection, and redis-py would refuse the 101st.
+_MAX_CONNECTIONS = 10_000
 
 
-def connect_redis(settings: Settings) -> Any:
+def connect_redis(settings: Settings, *, for_asyncio: bool = False) -> Any:
     """Takes redis(s)://, redis(s)+cluster://a,b and redis(s)+sentinel://a,b/master."""
+    # The two packages have the same classes under the same names.
+    api = import_module("redis.asyncio" if for_asyncio else "redis")
     address = settings.redis if "://" in settings.redis else f"redis://{settings.redis}"
     options: dict[str, Any] = {
         "socket_timeout": settings.connect_seconds,
         "socket_connect_timeout": settings.connect_seconds,
+        "max_connections": _MAX_CONNECTIONS,
     }
+    retry_once = api.retry.Retry(NoBackoff(), 1)
     try:
         url = urlsplit(address)
         scheme, _, topology = url.scheme.partition("+")
         if not topology:
-            return redis.Redis.from_url(address, retry=Retry(NoBackoff(), 1), **options)
+            return api.Redis.from_url(address, retry=retry_once, **options)
         login, _, hosts = url.netloc.rpartition("@")
         options |= parse_url(f"{scheme}://{login}@any?{url.query}")
         options["ssl"] = options.pop("connection_class", None) is not None
@@ -36,16 +41,28 @@ def connect_redis(settings: Settings) -> Any:
         parts = (urlsplit(f"//{host}") for host in hosts.split(","))
         nodes = [(part.hostname, part.port or usual_port) for part in parts]
         if topology == "cluster":
-            return redis.RedisCluster(startup_nodes=[ClusterNode(*n) for n in nodes], **options)
+            startup_nodes = [api.cluster.ClusterNode(*node) for node in nodes]
+            return api.RedisCluster(startup_nodes=startup_nodes, **options)
         if topology == "sentinel":
-            return _master(nodes, url.path.strip("/") or "mymaster", options)
+            options["retry"] = retry_once
+            sentinel_login = {"username": None, "password": options.pop("sentinel_password", None)}
+            sentinels = api.Sentinel(nodes, sentinel_kwargs=options | sentinel_login, **options)
+            return sentinels.master_for(url.path.strip("/") or "mymaster")
     except (ValueError, TypeError):
         pass
     raise FeedsiftError(f"{without_secrets(address)} is not a Redis address; see docs/settings.md")
 
 
-def _master(nodes: list[tuple[Any, int]], name: str, options: dict[str, Any]) -> Any:
-    options["retry"] = Retry(NoBackoff(), 1)
-    of_sentinels = options | {"username": None, "password": options.pop("sentinel_password", None)}
-    of_sentinels.pop("sentinel_password", None)
-    return redis.Sentinel(nodes, sentinel_kwargs=of_sentinels, **options).master_for(name)
+@contextmanager
+def translate_errors(settings: Settings) -> Iterator[None]:
+    """Turns redis-py's errors into `Unavailable`, with a message that holds no secret."""
+    try:
+        yield
+    # A cluster that cannot be reached raises the second, which is not a RedisError.
+    except (redis.RedisError, redis.exceptions.RedisClusterException) as error:
+        # A failed pipeline quotes its command, and a Sentinel's error its connection options.
+        reason = str(error).rpartition("caused error: ")[2].partition(" : ")[0]
+        raise Unavailable(
+            f"Redis at {without_secrets(settings.redis)} cannot be used ({reason}). "
+            "Set FEEDSIFT_REDIS to your server, or start a local one with `feedsift up`."
+        ) from None

@@ -3,7 +3,7 @@
 import re
 from zlib import crc32
 
-# A verdict and its index entries share a shard, and so a cluster slot, and change as one.
+# A verdict and its index entries are in one cluster slot, so that a script changes them together.
 SHARDS = 16
 
 
@@ -35,5 +35,5 @@ class Keys:
 
 
 def subreddit_key(name: str) -> str:
-    """As the script spells it: Lua lowers only ASCII."""
+    """Lowers only ASCII letters, as Lua does, so that this matches the keys of write.lua."""
     return name.encode().lower().decode()

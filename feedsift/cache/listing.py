@@ -3,99 +3,69 @@
 import base64
 import binascii
 import heapq
-from dataclasses import dataclass
-from datetime import datetime
 from itertools import islice
 
 from pydantic import BaseModel
 
-from ..errors import FeedsiftError
-from ..labels import SIX_WAY
-from ..reddit import bare_subreddit
-from ..verdicts import Action, Verdict, parse_verdict, sortable_time
-from .keys import SHARDS, subreddit_key
-from .store import VerdictStore
+from feedsift.errors import FeedsiftError
+from feedsift.records.verdict import Verdict, parse_verdict, sortable_time
+
+from .filters import Selection
+from .keys import SHARDS, Keys
+from .queries import Query, get_values, in_pipeline
 
 MAX_PAGE = 1000
-# Filters that no one index covers are applied to what it lists, but only so far in one call.
+# An index covers one filter, and the others are checked entry by entry. This bounds one call.
 _MAX_EXAMINED = 5000
 
 
 class Page(BaseModel):
-    """Pass `next` as `after` to go on. It is None at the end; a short page is not the end."""
+    """Verdicts, and in `next` the `after` of the following page.
+
+    `next` is None on the last page. A page can be short, or empty, without being the last.
+    """
 
     verdicts: list[Verdict]
     next: str | None
 
 
-@dataclass(frozen=True)
-class Filter:
-    action: Action | None = None
-    label: str | None = None
-    subreddit: str | None = None
-    since: datetime | None = None
-    until: datetime | None = None
-
-    def __post_init__(self) -> None:
-        allowed = {"action": ("allow", "review", "flag"), "label": (*SIX_WAY, "unsure")}
-        for name, values in allowed.items():
-            if getattr(self, name) not in (None, *values):
-                raise FeedsiftError(f"`{name}` must be one of {', '.join(values)}")
-
-    @property
-    def community(self) -> str:
-        return subreddit_key(bare_subreddit(self.subreddit or ""))
-
-    def accepts(self, verdict: Verdict) -> bool:
-        when = sortable_time(verdict.decided_at)
-        return (
-            self.action in (None, verdict.action)
-            and self.label in (None, verdict.label)
-            and self.community in ("", subreddit_key(verdict.post.subreddit or ""))
-            and (self.since is None or when >= sortable_time(self.since))
-            and (self.until is None or when < sortable_time(self.until))
-        )
-
-
-def newest_first(store: VerdictStore, wanted: Filter, limit: int, after: str | None) -> Page:
+def newest_first(keys: Keys, wanted: Selection, limit: int, after: str | None) -> Query[Page]:
     index = "time"
-    if wanted.community:
-        index = f"time:subreddit:{wanted.community}"
+    if wanted.subreddit:
+        index = f"time:subreddit:{wanted.subreddit}"
     elif wanted.label not in (None, "true"):
         index = f"time:label:{wanted.label}"
     elif wanted.action not in (None, "allow"):
         index = f"time:action:{wanted.action}"
-    high = f"({sortable_time(wanted.until)}" if wanted.until else "+"
-    low = f"[{sortable_time(wanted.since)}" if wanted.since else "-"
-    return _page(store, index, wanted, limit, _resume(after) or high, low)
+    high = f"({wanted.until}" if wanted.until else "+"
+    low = f"[{wanted.since}" if wanted.since else "-"
+    return _page(keys, index, wanted, limit, _resume(after) or high, low)
 
 
-def riskiest_first(store: VerdictStore, wanted: Filter, limit: int, after: str | None) -> Page:
-    """Those that are flagged or queued for review, and that no moderator has decided on."""
-    index = f"queue:{wanted.community}" if wanted.community else "queue"
-    return _page(store, index, wanted, limit, _resume(after) or "+", "-")
+def riskiest_first(keys: Keys, wanted: Selection, limit: int, after: str | None) -> Query[Page]:
+    """The posts that are flagged or queued for review, and that no moderator has decided on."""
+    index = f"queue:{wanted.subreddit}" if wanted.subreddit else "queue"
+    return _page(keys, index, wanted, limit, _resume(after) or "+", "-")
 
 
-def queue_length(store: VerdictStore) -> int:
-    with store.connected() as client:
-        pipeline = client.pipeline(transaction=False)
-        for shard in store.keys.shards:
-            pipeline.zcard(f"{shard}queue")
-        return sum(pipeline.execute())
+def queue_length(keys: Keys) -> Query[int]:
+    return sum((yield in_pipeline("zcard", [[f"{shard}queue"] for shard in keys.shards])))
 
 
-def _page(store: VerdictStore, index: str, wanted: Filter, limit: int, high: str, low: str) -> Page:
+def _page(
+    keys: Keys, index: str, wanted: Selection, limit: int, high: str, low: str
+) -> Query[Page]:
     if not 1 <= limit <= MAX_PAGE:
         raise FeedsiftError(f"`limit` must be from 1 to {MAX_PAGE}")
     verdicts: list[Verdict] = []
     examined, step = 0, limit
     while True:
-        members = _members(store, index, high, low, step + 1)
+        members = yield from _members(keys, index, high, low, step + 1)
         entries = [member.split(" ", 1) for member in members[:step]]
-        for number, text in enumerate(store.read([post_id for _, post_id in entries])):
+        texts = yield from get_values([keys.verdict(post_id) for _, post_id in entries])
+        for number, verdict in enumerate(map(parse_verdict, texts)):
             high = f"({members[number]}"
-            verdict = parse_verdict(text)
-            if verdict and _is_current(entries[number][0], verdict) and wanted.accepts(verdict):
+            if verdict and _is_current(entries[number][0], verdict) and wanted.includes(verdict):
                 verdicts.append(verdict)
             if len(verdicts) == limit:
                 return Page(verdicts=verdicts, next=_token(high) if members[number + 1 :] else None)
@@ -106,14 +76,14 @@ def _page(store: VerdictStore, index: str, wanted: Filter, limit: int, high: str
             return Page(verdicts=verdicts, next=_token(high))
 
 
-def _members(store: VerdictStore, index: str, high: str, low: str, count: int) -> list[str]:
-    """The first `count` of all shards together. Twice a shard's fair share is mostly enough."""
+def _members(keys: Keys, index: str, high: str, low: str, count: int) -> Query[list[str]]:
+    """The first `count` members of an index, merged from all its shards.
+
+    It first asks each shard for about twice its share, which is nearly always enough.
+    """
     for share in (min(count, 2 * count // SHARDS + 6), count):
-        with store.connected() as client:
-            pipeline = client.pipeline(transaction=False)
-            for shard in store.keys.shards:
-                pipeline.zrevrangebylex(shard + index, high, low, 0, share)
-            lists = pipeline.execute()
+        ranges = [(shard + index, high, low, 0, share) for shard in keys.shards]
+        lists = yield in_pipeline("zrevrangebylex", ranges)
         first = list(islice(heapq.merge(*lists, reverse=True), count))
         if not any(len(members) == share and members[-1] >= first[-1] for members in lists):
             break
@@ -121,7 +91,7 @@ def _members(store: VerdictStore, index: str, high: str, low: str, count: int) -
 
 
 def _is_current(order: str, verdict: Verdict) -> bool:
-    """An entry can outlast a verdict that expired, and then meet the post's next one."""
+    """False for an index entry that an earlier, expired verdict of this post left behind."""
     queued = verdict.action != "allow" and verdict.review is None
     return order == sortable_time(verdict.decided_at) or (queued and order == f"{verdict.risk:.7f}")
 

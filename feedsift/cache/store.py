@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 
 import redis
 
-from ..decisions import Decision, with_decision
-from ..errors import Unavailable
-from ..settings import Settings, without_secrets
-from ..verdicts import Outcome, Verdict, sortable_time
-from .connection import REDIS_ERRORS, connect_redis
+from feedsift.records.decision import Decision, with_decision
+from feedsift.records.verdict import Outcome, Verdict, sortable_time
+from feedsift.settings import Settings
+
+from .connection import connect_redis, translate_errors
 from .keys import Keys
+from .queries import Query, get_values
 
 _WRITE = Path(__file__).with_name("write.lua").read_text()
 _WRITE_DIGEST = hashlib.sha1(_WRITE.encode(), usedforsecurity=False).hexdigest()
@@ -25,7 +26,7 @@ _DECISION_SECONDS = 365 * 86_400
 
 
 class Written(NamedTuple):
-    # None if Redis holds a newer one.
+    # The JSON that was stored, or None if Redis holds a newer revision.
     text: bytes | None
     has_decision: bool
 
@@ -52,8 +53,19 @@ class VerdictStore:
         self.keys = Keys(settings.redis_prefix)
         self._client: Any = None
 
+    def run[Result](self, query: Query[Result]) -> Result:
+        answer = None
+        with self.connected() as client:
+            while True:
+                try:
+                    answer = query.send(answer)(client)
+                except StopIteration as end:
+                    result: Result = end.value
+                    return result
+
     def read(self, ids: Sequence[str]) -> list[bytes | None]:
-        return self._get([self.keys.verdict(post_id) for post_id in ids])
+        """The stored JSON of each post's verdict or deletion marker."""
+        return self.run(get_values([self.keys.verdict(post_id) for post_id in ids]))
 
     def write(self, outcomes: Sequence[Outcome], *, restoring: bool = False) -> list[Written]:
         """Applies the moderator's decision to each outcome, if there is one, and stores it.
@@ -77,7 +89,7 @@ class VerdictStore:
         return [results[index] for index in range(len(outcomes))]
 
     def keep_decisions(self, decisions: Sequence[Decision]) -> None:
-        """Without their posts: a deleted post's title must leave Redis with its verdict."""
+        """Stores decisions without their posts, since a deleted title must not stay in Redis."""
         with self.connected() as client:
             pipeline = client.pipeline(transaction=False)
             for decision in decisions:
@@ -90,7 +102,7 @@ class VerdictStore:
         with self.connected() as client:
             keys = client.scan_iter(self.keys.every_verdict, count=_PAGE)
             for page in batched(keys, _PAGE):
-                yield [text for text in self._get([*page]) if text]
+                yield [text for text in self.run(get_values([*page])) if text]
 
     def ping(self) -> None:
         with self.connected() as client:
@@ -109,17 +121,11 @@ class VerdictStore:
 
     @contextmanager
     def connected(self) -> Iterator[Any]:
-        try:
+        """Gives redis-py's client, and turns its errors into `Unavailable`."""
+        with translate_errors(self.settings):
             if self._client is None:
                 self._client = connect_redis(self.settings)
             yield self._client
-        except REDIS_ERRORS as error:
-            # A failed pipeline quotes its command, and a Sentinel's error its connection options.
-            reason = str(error).rpartition("caused error: ")[2].partition(" : ")[0]
-            raise Unavailable(
-                f"Redis at {without_secrets(self.settings.redis)} cannot be used ({reason}). "
-                "Set FEEDSIFT_REDIS to your server, or start a local one with `feedsift up`."
-            ) from None
 
     def _write_call(
         self, outcome: Outcome, decision: bytes, now: datetime, expired: str, restoring: bool
@@ -152,12 +158,6 @@ class VerdictStore:
             try:
                 return run()
             except redis.exceptions.NoScriptError:
-                # A new or restarted server. Writes that another did take are safe to repeat.
+                # The server is new or has restarted. Repeating a write that succeeded is harmless.
                 client.script_load(_WRITE)
                 return run()
-
-    def _get(self, keys: list[Any]) -> list[bytes | None]:
-        with self.connected() as client:
-            # In a cluster, one MGET cannot span slots.
-            get = client.mget_nonatomic if isinstance(client, redis.RedisCluster) else client.mget
-            return list(get(keys)) if keys else []

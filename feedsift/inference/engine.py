@@ -2,16 +2,13 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
 from functools import partial
 from typing import Protocol
 
 from feedsift.model_repo.backend.splitting import Tensors, run_by_bucket
+from feedsift.text.tokenizing import BUCKETS
 
-from ..settings import Settings
-from ..titles import BUCKETS
 from .card import ModelCard, Part
 
 
@@ -26,13 +23,17 @@ class Engine(Protocol):
         """The newest version that is ready. Raises `Unavailable` if there is none."""
 
     async def run(self, card: ModelCard, part: Part, inputs: Tensors) -> Tensors:
-        """Raises `Unavailable` if nothing answered, and `InferenceFailed` if an error did."""
+        """Runs one graph on a batch.
+
+        Raises `Unavailable` if there was no answer, and `InferenceFailed` if the answer was an
+        error.
+        """
 
     async def close(self) -> None: ...
 
 
 class InProcessEngine(ABC):
-    """Runs one batch at a time: each already uses every core."""
+    """Runs one batch at a time in a thread, since each batch uses every core."""
 
     def __init__(self, card: ModelCard) -> None:
         self._card = card
@@ -51,20 +52,3 @@ class InProcessEngine(ABC):
 
     @abstractmethod
     def _run(self, card: ModelCard, part: Part, inputs: Tensors) -> Tensors: ...
-
-
-@asynccontextmanager
-async def open_engine(settings: Settings) -> AsyncIterator[Engine]:
-    engine: Engine
-    if settings.engine == "triton":
-        from .triton import TritonEngine
-
-        engine = TritonEngine(settings)
-    else:
-        from .local import LocalEngine
-
-        engine = LocalEngine(settings, follow=True)
-    try:
-        yield engine
-    finally:
-        await engine.close()

@@ -5,7 +5,7 @@ from pathlib import Path
 import onnx
 from onnxruntime.transformers.float16 import convert_float_to_float16
 
-from ..errors import FeedsiftError
+from feedsift.errors import FeedsiftError
 
 
 def write_gpu_graph(

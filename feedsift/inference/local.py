@@ -3,11 +3,11 @@
 from functools import lru_cache
 from pathlib import Path
 
+from feedsift.errors import InferenceFailed
 from feedsift.model_repo.backend.openvino_session import OpenVinoSession
 from feedsift.model_repo.backend.splitting import Tensors, run_batch
+from feedsift.settings import Settings
 
-from ..errors import InferenceFailed
-from ..settings import Settings
 from .card import ModelCard, Part
 from .engine import InProcessEngine
 from .repository import Repository

@@ -1,90 +1,93 @@
 """One version of a model: takes single posts, and sends them to an engine in batches."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial
 
 import numpy as np
 
+from feedsift.common.batching import Batcher
+from feedsift.common.observing import Observer
+from feedsift.errors import InferenceFailed, Unavailable
 from feedsift.model_repo.backend.splitting import Tensors
+from feedsift.text.tokenizing import TitleTokenizer
 
-from ..batching import Batcher
-from ..errors import InferenceFailed, Unavailable
-from ..observing import Observer
-from ..titles import TitleTokenizer
 from .card import ModelCard, Part
+from .collating import Collator, ImageCollator, TitleCollator, shapes_of
 from .engine import Engine
 
 # A post is blamed only after it failed this often, alone, on a model that was shown to work.
 # Behind a load balancer each attempt may meet another server, so there are several.
 _ATTEMPTS_ALONE = 6
+_CONCURRENT_REQUESTS = 2
 
 
 class Model:
-    """`infer` gives a graph's outputs, and the `scores` and `risk` that follow from them.
-
-    It raises `InferenceFailed` only for a post that is itself the cause. Every other failure is
-    `Unavailable`.
-    """
-
     def __init__(
         self,
         engine: Engine,
         card: ModelCard,
         batch_size: int,
         observer: Observer | None = None,
-        crowd: Callable[[], int] = lambda: 0,
+        posts_in_flight: Callable[[], int] = lambda: 0,
     ) -> None:
-        self._crowd = crowd
-        self._observer = observer
         self.card = card
         self.tokenize = TitleTokenizer(card.tokenizer, card.pad_id)
         self._engine = engine
         self._batch_size = batch_size
-        self._batchers: dict[object, Batcher[Tensors, Tensors]] = {}
+        self._observer = observer
+        self._posts_in_flight = posts_in_flight
+        self._collators: dict[Part, Collator] = {
+            "title": TitleCollator(self.tokenize),
+            "image": ImageCollator(card),
+        }
+        self._batchers: dict[Hashable, Batcher[Tensors, Tensors]] = {}
 
     async def infer(self, part: Part, inputs: Tensors) -> Tensors:
-        # Titles of all lengths can share a request, since the engine sorts them out again.
-        key = part if part == "title" else _shapes(inputs)
+        """Runs one graph on one post. Gives its outputs, with the calibrated `scores` and `risk`.
+
+        Raises `InferenceFailed` only if this post is the cause, and `Unavailable` otherwise.
+        """
+        key = part, self._collators[part].batch_key(inputs)
         if key not in self._batchers:
             self._batchers[key] = Batcher(
-                partial(self._run, part), self._batch_size, 2, self._crowd, _shapes
+                partial(self._run_isolating_failures, part),
+                self._batch_size,
+                _CONCURRENT_REQUESTS,
+                self._posts_in_flight,
+                group_by=shapes_of,
             )
         return await self._batchers[key].submit(inputs)
 
     async def check(self, part: Part) -> None:
-        """Runs an input that is known to be good."""
-        size = self.card.image_size or 0
-        inputs: Tensors = {"ids": self.tokenize("a")}
-        if part == "image":
-            inputs = {
-                "context": np.ones(self.card.context_shape, np.float32),
-                "pixels": np.zeros((size, size, 3), np.uint8),
-            }
+        """Raises `Unavailable` unless the graph answers an input that is known to be good."""
         try:
-            await self._together(part, [inputs])
+            await self._run_batch(part, [self._collators[part].known_good()])
         except InferenceFailed as error:
-            raise Unavailable(f"model {self.card.label} is not working: {error}") from error
+            raise Unavailable(f"model {self.card.full_name} is not working: {error}") from error
 
-    async def _run(self, part: Part, posts: list[Tensors]) -> list[Tensors | Exception]:
+    async def _run_isolating_failures(
+        self, part: Part, posts: list[Tensors]
+    ) -> list[Tensors | Exception]:
         if self._observer:
             self._observer.batch(part, len(posts))
         try:
-            return [*await self._together(part, posts)]
+            return [*await self._run_batch(part, posts)]
         except InferenceFailed:
             await self.check(part)
-            return [await self._alone(part, post) for post in posts]
+            return [await self._run_alone(part, post) for post in posts]
 
-    async def _alone(self, part: Part, post: Tensors) -> Tensors | Exception:
+    async def _run_alone(self, part: Part, post: Tensors) -> Tensors | Exception:
         for _ in range(_ATTEMPTS_ALONE):
             try:
-                return (await self._together(part, [post]))[0]
+                return (await self._run_batch(part, [post]))[0]
             except InferenceFailed as error:
                 failure = error
                 await self.check(part)
         return failure
 
-    async def _together(self, part: Part, posts: list[Tensors]) -> list[Tensors]:
-        outputs = await self._engine.run(self.card, part, self._stacked(part, posts))
+    async def _run_batch(self, part: Part, posts: list[Tensors]) -> list[Tensors]:
+        collator = self._collators[part]
+        outputs = await self._engine.run(self.card, part, collator.stack(posts))
         if len(outputs["logits"]) != len(posts) or not np.isfinite(outputs["logits"]).all():
             raise InferenceFailed("the model gave no finite scores")
         scaling, logits = getattr(self.card.calibration, part), outputs["logits"]
@@ -92,21 +95,7 @@ class Model:
             "scores": scaling.scores(logits).round(7),
             "risk": scaling.risk(logits).round(7),
         }
-        results = [{name: rows[i] for name, rows in outputs.items()} for i in range(len(posts))]
-        if part == "title":
-            for post, result in zip(posts, results, strict=True):
-                result["context"] = result["context"][: len(post["ids"])]
-        return results
-
-    def _stacked(self, part: Part, posts: list[Tensors]) -> Tensors:
-        if part == "image":
-            return {name: np.stack([post[name] for post in posts]) for name in posts[0]}
-        longest = max(len(post["ids"]) for post in posts)
-        ids = np.full((len(posts), longest), self.card.pad_id, np.int32)
-        for row, post in zip(ids, posts, strict=True):
-            row[: len(post["ids"])] = post["ids"]
-        return {"ids": ids}
-
-
-def _shapes(inputs: Tensors) -> tuple[tuple[int, ...], ...]:
-    return tuple(array.shape for array in inputs.values())
+        return [
+            collator.unpad(post, {name: rows[row] for name, rows in outputs.items()})
+            for row, post in enumerate(posts)
+        ]

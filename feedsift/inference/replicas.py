@@ -5,8 +5,8 @@ import socket
 from typing import NamedTuple
 from urllib.parse import SplitResult, urlsplit
 
-from ..errors import FeedsiftError
-from ..settings import without_secrets
+from feedsift.errors import FeedsiftError
+from feedsift.settings import without_secrets
 
 
 class Endpoint(NamedTuple):

@@ -4,39 +4,23 @@ A feedsift model NAME is three Triton models with the same version numbers: NAME
 NAME_image hold one ONNX graph each, and NAME_card tells workers how to use them.
 """
 
-import hashlib
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 from filelock import FileLock
 from pydantic import ValidationError
 
-from ..errors import FeedsiftError
-from ..stack.processes import feedsift_command
-from ..terminal import say
+from feedsift.errors import FeedsiftError
+
 from .card import ModelCard, Part
+from .shipped import SHIPPED_VERSION, shipped_names, shipped_weights
 from .triton_configs import (
-    TEMPLATES,
     Backend,
     Target,
     backend_in,
     write_backend_files,
     write_config,
 )
-
-SHIPPED_VERSION = 1
-
-
-def shipped_weights(name: str) -> Path | None:
-    path = TEMPLATES / "weights" / f"{name}.safetensors"
-    return path if path.is_file() else None
-
-
-def digest_of(checkpoint: Path) -> str:
-    with checkpoint.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class Repository:
@@ -76,16 +60,10 @@ class Repository:
         return backend_in(configs[0]) if configs else "python"
 
     def require(self, name: str) -> ModelCard:
-        """The newest version. A shipped model is exported first if it is missing or outdated."""
-        if self._needs_export(name):
-            self.root.mkdir(parents=True, exist_ok=True)
-            with FileLock(self.root / ".lock"):
-                if self._needs_export(name):
-                    self._export_shipped(name)
+        """The newest version. If there is none, the error lists the models that exist."""
         card = self.newest(name)
         if card is None:
-            shipped = (path.stem for path in (TEMPLATES / "weights").glob("*.safetensors"))
-            known = ", ".join(sorted({*shipped, *self.names()}))
+            known = ", ".join(sorted({*shipped_names(), *self.names()}))
             raise FeedsiftError(f"there is no model `{name}` in {self.root}. Models: {known}")
         return card
 
@@ -130,18 +108,3 @@ class Repository:
     def _next_version(self, name: str) -> int:
         reserved = SHIPPED_VERSION if shipped_weights(name) else 0
         return max([reserved, *self.versions(name)]) + 1
-
-    def _needs_export(self, name: str) -> bool:
-        weights, card = shipped_weights(name), self.newest(name)
-        if weights is None:
-            return False
-        return card is None or (
-            card.version == SHIPPED_VERSION and card.digest != digest_of(weights)
-        )
-
-    def _export_shipped(self, name: str) -> None:
-        say(f"Preparing the `{name}` model. Its encoders are downloaded and exported only once.")
-        # In a process of its own, so that this one never holds torch.
-        command = feedsift_command("export", name, "--model-repo", self.root)
-        if subprocess.run(command, stdin=subprocess.DEVNULL, stdout=sys.__stderr__).returncode:
-            raise FeedsiftError(f"the `{name}` model could not be exported")

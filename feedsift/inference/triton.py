@@ -12,10 +12,10 @@ import aiohttp
 import numpy as np
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
+from feedsift.errors import InferenceFailed, Unavailable
 from feedsift.model_repo.backend.splitting import Tensors
+from feedsift.settings import Settings
 
-from ..errors import InferenceFailed, Unavailable
-from ..settings import Settings
 from .card import ModelCard, Part
 from .replicas import Endpoint, parse_address, resolve
 
@@ -53,7 +53,7 @@ class TritonEngine:
     async def run(self, card: ModelCard, part: Part, inputs: Tensors) -> Tensors:
         ready = [replica for replica in self._ready if replica.answers(card)]
         if not ready:
-            raise Unavailable(f"Triton no longer serves {card.label}")
+            raise Unavailable(f"Triton no longer serves {card.full_name}")
         first = next(self._turns) % len(ready)
         *others, last = sorted(ready[first:] + ready[:first], key=lambda replica: replica.busy)
         request = (card.name, part, str(card.version), inputs, REQUEST_SECONDS)
@@ -85,7 +85,7 @@ class _Replica:
     def __init__(self, endpoint: Endpoint, settings: Settings) -> None:
         url = endpoint.url
         self._address = url.geturl().removeprefix("http://")
-        self._patience = settings.connect_seconds
+        self._card_timeout = settings.connect_seconds
         self._card: ModelCard | None = None
         self.busy = 0
         options: dict[str, Any] = {"ssl": url.scheme in ("https", "grpcs")}
@@ -112,16 +112,16 @@ class _Replica:
         self.client = self._api.InferenceServerClient(address, **options)
 
     def answers(self, card: ModelCard) -> bool:
-        return self._card is not None and self._card.label == card.label
+        return self._card is not None and self._card.full_name == card.full_name
 
     async def card(self, model: str) -> ModelCard:
-        known = self._card.label if self._card else ""
+        known = self._card.full_name if self._card else ""
         try:
             # The card holds the whole tokenizer, so it is sent only when it has changed.
             inputs = {"known": np.array([known.encode()], dtype=object)}
-            answer = (await self.infer(model, "card", "", inputs, self._patience))["card"][0]
+            answer = (await self.infer(model, "card", "", inputs, self._card_timeout))["card"][0]
         except InferenceFailed as error:
-            raise self._silent(error) from error
+            raise self._not_answering(error) from error
         if answer:
             self._card = ModelCard.model_validate_json(answer)
         assert self._card is not None
@@ -150,14 +150,14 @@ class _Replica:
                 ) from error
             if error.status() not in _NO_ANSWER:
                 raise InferenceFailed(error.message()) from error
-            raise self._silent(error) from error
+            raise self._not_answering(error) from error
         except (aiohttp.ClientError, OSError, ValueError) as error:
-            raise self._silent(error) from error
+            raise self._not_answering(error) from error
         finally:
             self.busy -= 1
         return {name: result.as_numpy(name) for name in _OUTPUTS[part]}
 
-    def _silent(self, error: Exception) -> Unavailable:
+    def _not_answering(self, error: Exception) -> Unavailable:
         reason = str(error) or type(error).__name__
         return Unavailable(
             f"Triton at {self._address} is not answering ({reason}). "

@@ -5,8 +5,9 @@ from pathlib import Path
 from string import Template
 from typing import Literal, NamedTuple
 
-from ..files import replacing
-from ..titles import BUCKETS
+from feedsift.common.files import replacing
+from feedsift.text.tokenizing import BUCKETS
+
 from .card import ModelCard
 
 TEMPLATES = Path(str(files("feedsift.model_repo")))

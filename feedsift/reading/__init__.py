@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 
-from ..errors import BadPost, FeedsiftError
-from ..posts import Deletion, Post, parse_post
+from feedsift.errors import BadPost, FeedsiftError
+from feedsift.records.post import Deletion, Post, parse_post
+
 from .json_rows import document_rows, is_document, is_object, line_rows
 from .table_rows import find_header, table_rows
 from .text import Row, bounded_lines, open_text
@@ -14,7 +15,7 @@ _HEADER_WITHIN_LINES = 30
 
 
 def read_posts(path: Path) -> Iterator[tuple[int, Post | Deletion | BadPost]]:
-    """Each row's line number, and its post or the reason why it is none."""
+    """Gives each row's line number, with its post or the reason why it is not a post."""
     for line, fields in read_rows(path):
         try:
             yield line, fields if isinstance(fields, BadPost) else parse_post(fields)

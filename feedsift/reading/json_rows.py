@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import TextIO
 
-from ..errors import BadPost
-from ..posts import MAX_RECORD_BYTES, load_json
+from feedsift.errors import BadPost
+from feedsift.records.post import MAX_RECORD_BYTES, load_json
+
 from .text import Row
 
 _FLAT = r"[^{}\[\]]{0,1000}?"
@@ -29,7 +30,7 @@ def line_rows(lines: Iterable[str]) -> Iterator[Row]:
 
 
 def document_rows(text: TextIO) -> Iterator[Row]:
-    """Holds a few records' worth of the document at a time."""
+    """Gives the posts of a JSON document, holding only a few of them in memory."""
     decoder, buffer, at, line = json.JSONDecoder(), "", 0, 1
     resume_at: re.Pattern[str] | None = None
     while True:

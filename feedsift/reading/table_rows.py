@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ..errors import BadPost, FeedsiftError
-from ..posts import MAX_RECORD_BYTES
+from feedsift.errors import BadPost, FeedsiftError
+from feedsift.records.post import MAX_RECORD_BYTES
+
 from .text import Row
 
 _DELIMITERS = "\t,;|"

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, TextIO
 
 import charset_normalizer
 
-from ..errors import BadPost, FeedsiftError
-from ..posts import MAX_RECORD_BYTES
+from feedsift.errors import BadPost, FeedsiftError
+from feedsift.records.post import MAX_RECORD_BYTES
 
 _SAMPLE_BYTES = 1 << 16
 
@@ -26,7 +26,11 @@ class Row(NamedTuple):
 
 @contextmanager
 def open_text(path: Path) -> Iterator[tuple[TextIO, str]]:
-    """The text, and a look at its start. Bytes that do not decode become lone surrogates."""
+    """Gives the file as text, and a preview of its start.
+
+    Bytes that are not in the file's encoding become lone surrogates, so that one row can be
+    refused.
+    """
     is_pipe = str(path) == "-"
     source = sys.stdin.fileno() if is_pipe else path
     try:

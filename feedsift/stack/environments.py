@@ -5,7 +5,7 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from ..errors import FeedsiftError
+from feedsift.errors import FeedsiftError
 
 
 def run_uv(failure: str, *arguments: str | Path) -> str:

@@ -7,7 +7,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import unquote
 
-from ..images import find_image
+from feedsift.images.folder import find_image
+
 from .processes import LOOPBACK
 
 

@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
-from ..errors import FeedsiftError
+from feedsift.errors import FeedsiftError
 
 LOOPBACK = "127.0.0.1"
 _PR_SET_PDEATHSIG = 1
@@ -20,7 +20,10 @@ _prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
 
 
 class Service:
-    """Start it from the main thread: Linux ties the child to the thread that made it."""
+    """A child process that is stopped when its `with` block, or this process, ends.
+
+    Create it in the main thread: Linux signals the child when the thread that made it ends.
+    """
 
     def __init__(
         self,

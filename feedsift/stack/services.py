@@ -8,9 +8,11 @@ from importlib.resources import files
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ..inference.repository import Repository
-from ..settings import Settings, without_secrets
-from ..terminal import say, stderr, warn
+from feedsift.common.terminal import say, stderr, warn
+from feedsift.inference.repository import Repository
+from feedsift.settings import Settings, without_secrets
+from feedsift.stack.shipped_models import prepare_model
+
 from .processes import LOOPBACK, Service, accepts, feedsift_command, free_ports, interruptible
 from .triton import Ports, start_triton, wait_for_models
 from .triton_install import TritonUnsupported, install_server
@@ -37,7 +39,7 @@ def start_redis(port: int, folder: Path, *options: str) -> Service:
 
 @dataclass
 class Stack:
-    """`overrides` are the settings that lead to the services that were started."""
+    """The services that were started. `overrides` are the settings that lead to them."""
 
     given: Settings
     folder: Path
@@ -96,7 +98,7 @@ def _start_missing(stack: Stack, lasting: bool) -> None:
             stack.overrides["engine"] = "local"
     uses_triton = stack.settings.engine == "triton"
     if "triton" in missing or not uses_triton:
-        card = Repository(given.repository).require(given.model)
+        card = prepare_model(Repository(given.repository), given.model)
     choices = zip(_USUAL_PORTS, free_ports(5), strict=True)
     kafka_port, redis_port, *triton_ports = (
         usual if lasting and not accepts(usual) else free for usual, free in choices

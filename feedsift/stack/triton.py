@@ -8,12 +8,14 @@ from ipaddress import ip_address
 from pathlib import Path
 from typing import NamedTuple
 
-from ..errors import FeedsiftError
-from ..inference.card import ModelCard
-from ..inference.repository import Repository
-from ..inference.triton_configs import Target
-from ..settings import Settings
-from ..terminal import say, warn
+from feedsift.common.terminal import say, warn
+from feedsift.errors import FeedsiftError
+from feedsift.inference.card import ModelCard
+from feedsift.inference.repository import Repository
+from feedsift.inference.triton_configs import Target
+from feedsift.settings import Settings
+from feedsift.stack.shipped_models import prepare_model
+
 from .processes import LOOPBACK, Service, interruptible
 from .triton_install import install_triton
 
@@ -102,14 +104,14 @@ def wait_for_models(
     for card in cards:
         if not all(is_ready(port, f"{card.name}_{part}", host) for part in (*card.parts, "card")):
             raise FeedsiftError(
-                f"Triton could not load {card.label}. Export it again, or go back with "
+                f"Triton could not load {card.full_name}. Export it again, or go back with "
                 f"`feedsift rollback --model {card.name}`.\n{triton.last_lines()}".strip()
             )
 
 
 def serve_repository(settings: Settings, models: list[str], host: str, ports: Ports | None) -> None:
     """With no ports, only does what the first start would have to."""
-    cards = [Repository(settings.repository).require(name) for name in models]
+    cards = [prepare_model(Repository(settings.repository), name) for name in models]
     if ports is None:
         install_triton(settings)
         return

@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 from filelock import FileLock
 
-from ..errors import FeedsiftError
-from ..inference.triton_configs import BACKEND_CODE
-from ..settings import Settings
-from ..terminal import stderr, warn
+from feedsift.common.terminal import stderr, warn
+from feedsift.errors import FeedsiftError
+from feedsift.inference.triton_configs import BACKEND_CODE
+from feedsift.settings import Settings
+
 from .environments import Environment
 from .triton_python import Interpreter, describe, find_interpreter
 

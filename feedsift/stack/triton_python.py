@@ -10,8 +10,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from ..errors import FeedsiftError
-from ..terminal import stderr
+from feedsift.common.terminal import stderr
+from feedsift.errors import FeedsiftError
+
 from .environments import run_uv
 
 _VERSIONS = "cpython>=3.11,<3.13"

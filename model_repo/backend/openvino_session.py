@@ -21,8 +21,9 @@ class OpenVinoSession:
         core = openvino.Core()
         if precision == "auto":
             precision = "bf16" if _has_bf16(core) else "f32"
-            if path.with_name(INT8_FILE).exists() and _has_vnni():
+            if path.with_name(INT8_FILE).exists() and has_vnni():
                 path = path.with_name(INT8_FILE)
+        self.path = path
         compiled = core.compile_model(
             str(path),
             "CPU",
@@ -50,7 +51,7 @@ def _has_bf16(core: Any) -> bool:
     return _allowed("16") and "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
 
-def _has_vnni() -> bool:
+def has_vnni() -> bool:
     """Without these instructions int8 is no faster, and its sums overflow."""
     cpu = Path("/proc/cpuinfo")
     return _allowed("16|VNNI") and cpu.exists() and "_vnni" in cpu.read_text()

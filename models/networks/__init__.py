@@ -1,12 +1,13 @@
 """The architectures. `network.Network` is the contract that they meet."""
 
-from ..spec import Spec
-from .ensemble import Ensemble
-from .network import Network
-from .single import Single
+from feedsift.models.spec import Spec
 
-__all__ = ["Network", "Single", "build_network"]
+from .ensemble import Ensemble
+from .fusion_network import FusionNetwork
+from .network import Network
+
+__all__ = ["FusionNetwork", "Network", "build_network"]
 
 
 def build_network(spec: Spec) -> Network:
-    return Ensemble(spec) if spec.architecture == "ensemble" else Single(spec)
+    return Ensemble(spec) if spec.architecture == "ensemble" else FusionNetwork(spec)

@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from ..spec import Spec
+from feedsift.models.spec import Spec
+
 from .blocks import Fusion, attention_bias, bert_layer, classifier, or_blank, project, token_mask
 from .title_encoder import TitleEncoder
 

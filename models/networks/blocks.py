@@ -8,12 +8,12 @@ from torch import Tensor, nn
 from transformers import BertConfig
 from transformers.models.bert.modeling_bert import BertLayer
 
-from ..spec import Spec
+from feedsift.models.spec import Spec
 
 # One vector for the image, its grid of cells, or detected regions that end in their location.
 Layout = Literal["pooled", "grid", "regions"]
 LOCATION = 5
-Tap = tuple[nn.Module, Callable[[Any], Tensor]]
+AttentionHook = tuple[nn.Module, Callable[[Any], Tensor]]
 
 
 class Fusion(nn.Module, ABC):
@@ -32,7 +32,7 @@ class Fusion(nn.Module, ABC):
         """The part of `states` that `forward` needs, which is what travels between graphs."""
         return states
 
-    def attention_taps(self) -> list[Tap]:
+    def attention_hooks(self) -> list[AttentionHook]:
         """Modules whose output holds attention, each with a way to [batch, tokens, regions]."""
         return []
 

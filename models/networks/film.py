@@ -5,7 +5,8 @@ import math
 import torch
 from torch import Tensor, nn
 
-from ..spec import Spec
+from feedsift.models.spec import Spec
+
 from .blocks import Fusion, classifier, or_blank
 from .title_encoder import TitleEncoder
 

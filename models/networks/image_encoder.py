@@ -9,8 +9,8 @@ from torch.nn.functional import interpolate, linear
 from transformers import AutoConfig, AutoImageProcessor, AutoModel, SiglipVisionModel
 
 from feedsift.errors import FeedsiftError
+from feedsift.models.spec import Spec
 
-from ..spec import Spec
 from .blocks import LOCATION, Layout
 from .detectors import DETECTOR_SIZE, Detector, load_detector
 from .hub import pretrained
@@ -51,17 +51,18 @@ class ImageEncoder(nn.Module):
         rows = {"pooled": 1, "grid": cells.shape[1], "regions": 1 + spec.regions}[layout]
         self.shape = (rows, self.width + LOCATION * (layout == "regions"))
 
-    def blocks_for_int8(self, spec: Spec) -> list[nn.Module]:
-        if spec.int8 and self.is_siglip:
+    def blocks_for_int8(self) -> list[nn.Module]:
+        """The parts that keep their accuracy in int8. Other encoders have none."""
+        if self.is_siglip:
             return [*self.backbone.encoder.layers]
         config = self.backbone.config
-        if spec.int8_resnet and config.model_type == "resnet" and config.hidden_act == "relu":
+        if config.model_type == "resnet" and config.hidden_act == "relu":
             # The first stage would bring nine tenths of the error, and hardly any speed.
             return [*self.backbone.encoder.stages[1:]]
         return []
 
     def train(self, mode: bool = True) -> "ImageEncoder":
-        """Batch statistics would make a post's features depend on its batch."""
+        """Stays in eval mode, where a post's features do not depend on its batch."""
         return super().train(False)
 
     def forward(self, pixels: Tensor, boxes: Tensor | None = None) -> Tensor:

@@ -4,8 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import elu
 
-from ..spec import Spec
-from .blocks import Fusion, Tap, attention_bias, classifier, or_blank, token_mask
+from feedsift.models.spec import Spec
+
+from .blocks import AttentionHook, Fusion, attention_bias, classifier, or_blank, token_mask
 from .title_encoder import TitleEncoder
 
 
@@ -61,5 +62,5 @@ class Mac(Fusion):
             control, memory, _ = self.cell(control, memory, step(title), words, bias, cells)
         return self.classifier(elu(self.output(torch.cat([memory, title], -1)))[:, 0])
 
-    def attention_taps(self) -> list[Tap]:
+    def attention_hooks(self) -> list[AttentionHook]:
         return [(self.cell, lambda output: output[2])]

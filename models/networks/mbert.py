@@ -3,9 +3,18 @@
 import torch
 from torch import Tensor, nn
 
-from ..spec import Spec
+from feedsift.models.spec import Spec
+
 from .baseline import TitleLayer
-from .blocks import Fusion, Tap, attention_bias, bert_layer, classifier, or_blank, token_mask
+from .blocks import (
+    AttentionHook,
+    Fusion,
+    attention_bias,
+    bert_layer,
+    classifier,
+    or_blank,
+    token_mask,
+)
 from .title_encoder import TitleEncoder
 
 
@@ -24,6 +33,6 @@ class MBert(Fusion):
         tokens = self.joint(torch.cat([picture, self.title(states)], 1), attention_bias(mask))
         return self.classifier(tokens[:, :2].flatten(1))
 
-    def attention_taps(self) -> list[Tap]:
+    def attention_hooks(self) -> list[AttentionHook]:
         attention = self.joint.get_submodule("attention.self")
         return [(attention, lambda output: output[1].mean(1)[:, 1:, :1])]

@@ -4,7 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from ..spec import Spec
+from feedsift.models.spec import Spec
+
 from .blocks import LOCATION, Fusion, or_blank
 from .title_encoder import TitleEncoder
 

@@ -53,8 +53,3 @@ class Phrases(nn.Module):
         pairs = codes[:, :-1, 1] + codes[:, 1:, 2]
         pairs = torch.where(pairs < _SLOTS, pairs, pairs - _SLOTS)
         return torch.cat([codes[..., 0], pairs], 1), torch.cat([present, present[:, 1:]], 1)
-
-
-def with_phrases(logits: Tensor, evidence: Tensor) -> Tensor:
-    """Only the ordinary class moves, so phrases change `risk` and never `scores`."""
-    return torch.cat([logits[:, :-1], logits[:, -1:] - evidence], 1)

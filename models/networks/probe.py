@@ -1,10 +1,11 @@
-"""The default model's fusion: three small sources of evidence on one image vector."""
+"""The default model's fusion: a linear layer over three kinds of feature of the image."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from ..spec import Spec
+from feedsift.models.spec import Spec
+
 from .blocks import Fusion, mean_token, zero
 from .title_encoder import TitleEncoder
 
@@ -12,10 +13,10 @@ MAX_PROMPTS = 16
 
 
 class Probe(Fusion):
-    """A linear probe, the likeness to each class's prompts, and the likeness to the title.
+    """Its features are the image's vector, and its similarity to prompts and to the title.
 
-    The title is carried into the image's space by one linear layer that imitates SigLIP's text
-    encoder, which therefore need not run when serving. `probe_fitting` sets all the weights.
+    One linear layer carries the title into the image's space. It imitates SigLIP's text encoder,
+    which therefore need not run when serving. `probe_fitting` sets all the weights.
     """
 
     def __init__(self, spec: Spec, title: TitleEncoder, image_width: int) -> None:
@@ -26,7 +27,7 @@ class Probe(Fusion):
         self.linear = nn.Linear(image_width + spec.outputs + 1, spec.outputs)
         zero(self)
 
-    def clues(self, states: Tensor, image: Tensor) -> Tensor:
+    def features(self, states: Tensor, image: Tensor) -> Tensor:
         picture = normalize(image[:, 0], dim=1) - self.centre
         classes = self.linear.out_features
         by_prompts = self.prompts(picture).reshape(-1, classes, MAX_PROMPTS).logsumexp(2)
@@ -35,7 +36,7 @@ class Probe(Fusion):
 
     def forward(self, states: Tensor, image: Tensor | None) -> Tensor:
         assert image is not None
-        return self.linear(self.clues(states, image))
+        return self.linear(self.features(states, image))
 
     def summarise(self, states: Tensor) -> Tensor:
         return mean_token(states)[:, None]

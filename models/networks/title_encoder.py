@@ -5,14 +5,14 @@ from torch import Tensor, nn
 from transformers import AutoModel, AutoTokenizer
 
 from feedsift.errors import FeedsiftError
-from feedsift.titles import TitleTokenizer
+from feedsift.models.spec import Spec
+from feedsift.text.tokenizing import TitleTokenizer
 
-from ..spec import Spec
 from .blocks import attention_bias
 from .hub import pretrained
 
 
-class Adapted(nn.Module):
+class LoraLinear(nn.Module):
     """A frozen linear layer plus a trained low-rank correction (LoRA)."""
 
     def __init__(self, frozen: nn.Linear, rank: int) -> None:
@@ -70,7 +70,7 @@ class TitleEncoder(nn.Module):
     def forward(self, ids: Tensor) -> Tensor:
         return self.upper(self.lower(ids), ids != self.tokenizer.pad_id)
 
-    def give_up_top(self, count: int) -> nn.ModuleList:
+    def remove_top_layers(self, count: int) -> nn.ModuleList:
         """Removes the top layers, for a fusion that runs them itself."""
         if count > len(self.layers):
             raise FeedsiftError(f"the title encoder has {len(self.layers)} layers, not {count}")
@@ -87,7 +87,7 @@ def merge_adapters(network: nn.Module) -> None:
     """Folds each adapter into its layer, so that serving pays nothing for it."""
     for module in list(network.modules()):
         for name, child in module.named_children():
-            if isinstance(child, Adapted):
+            if isinstance(child, LoraLinear):
                 setattr(module, name, child.merged())
 
 
@@ -95,7 +95,7 @@ def _add_adapters(layer: nn.Module, rank: int) -> None:
     for module in list(layer.modules()):
         for name, child in module.named_children():
             if isinstance(child, nn.Linear):
-                setattr(module, name, Adapted(child, rank))
+                setattr(module, name, LoraLinear(child, rank))
             elif isinstance(child, nn.LayerNorm):
                 child.requires_grad_(True)
 

@@ -6,11 +6,12 @@ Modules have the names of facebookresearch/vilbert-multi-task, so that its weigh
 from torch import Tensor, nn
 from transformers.models.bert.modeling_bert import BertIntermediate, BertOutput
 
-from ..spec import Spec
+from feedsift.models.spec import Spec
+
 from .blocks import (
     LOCATION,
+    AttentionHook,
     Fusion,
-    Tap,
     attention_bias,
     bert_layer,
     classifier,
@@ -109,7 +110,7 @@ class Vilbert(Fusion):
         if spec.compact:
             self.layer = nn.ModuleList(bert_layer(width, dropout) for _ in range(depth))
         else:
-            self.layer = title.give_up_top(depth)
+            self.layer = title.remove_top_layers(depth)
         self.v_layer = nn.ModuleList(
             bert_layer(width, dropout, _HEADS, width) for _ in range(depth)
         )
@@ -136,6 +137,6 @@ class Vilbert(Fusion):
         )
         return self.classifier(pooled)
 
-    def attention_taps(self) -> list[Tap]:
+    def attention_hooks(self) -> list[AttentionHook]:
         layers = (layer.get_submodule("biattention") for layer in self.c_layer)
         return [(layer, lambda output: output[2].mean(1)) for layer in layers]

@@ -7,10 +7,10 @@ from pathlib import Path
 import typer
 
 from feedsift.stack.processes import interruptible
+from tests.support import servers
+from tests.support.network import ImageHost
+from tests.support.rig import Rig
 
-from ..support import servers
-from ..support.network import ImageHost
-from ..support.rig import Rig
 from . import endurance
 from .audit import FAILURES
 from .fleet import FAULTS
@@ -21,7 +21,7 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
 @contextlib.contextmanager
 def tiny_model():
-    from ..support.models import Workshop
+    from tests.support.models import Workshop
 
     with interruptible(), tempfile.TemporaryDirectory(prefix="feedsift-chaos-") as name:
         for setting in [key for key in os.environ if key.startswith("FEEDSIFT_")]:

@@ -6,7 +6,7 @@ from collections import Counter
 
 from redis import Redis
 
-from ..support.topics import read_all
+from tests.support.topics import read_all
 
 FAILURES = ("lost", "brought_back", "older_over_newer", "good_posts_dead")
 

@@ -8,9 +8,8 @@ import numpy as np
 from PIL import Image
 
 from feedsift.stack.processes import free_ports
-
-from ..support.rig import eventually, metric
-from ..support.usage import megabytes
+from tests.support.rig import eventually, metric
+from tests.support.usage import megabytes
 
 
 def run_starts(rig, count):

@@ -10,17 +10,17 @@ from redis import Redis
 
 from feedsift.stack.processes import accepts, feedsift_command
 from feedsift.stack.triton import is_ready
+from tests.support import servers
+from tests.support.network import ImageHost
+from tests.support.rig import Rig, eventually
 
-from ..support import servers
-from ..support.network import ImageHost
-from ..support.rig import Rig, eventually
 from .audit import audit
 
 # A worker that calls a record finished as soon as it has read it.
 COMMITS_EARLY = (
-    "from feedsift.worker.offsets import Ledger;"
-    "Ledger.committable = property(lambda ledger: ledger._next);"
-    "from feedsift.cli import main; main()"
+    "from feedsift.worker.consuming.offsets import OffsetTracker;"
+    "OffsetTracker.committable = property(lambda tracker: tracker._next);"
+    "from feedsift.commands.main import main; main()"
 )
 OUTAGE_SECONDS = 4
 

@@ -2,7 +2,8 @@
 
 import time
 
-from ..support.rig import eventually
+from tests.support.rig import eventually
+
 from .fleet import Fleet
 from .traffic import make_records
 

@@ -3,7 +3,7 @@
 import json
 import random
 
-from ..support import tiny
+from tests.support import tiny
 
 
 def make_records(count, seed, host, stalling_host):

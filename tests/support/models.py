@@ -1,6 +1,6 @@
 """Runs commands in this process, which saves importing torch each time."""
 
-from feedsift.cli import app
+from feedsift.commands.main import app
 
 from . import tiny
 

@@ -11,8 +11,11 @@ from urllib.request import urlopen
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from feedsift import broker
 from feedsift.cache.store import VerdictStore
+from feedsift.kafka.connection import client_options
+from feedsift.kafka.reading import open_consumer, partitions_of
+from feedsift.kafka.sending import Message, Sender
+from feedsift.kafka.topics import ensure_topics
 from feedsift.settings import Settings
 from feedsift.stack.processes import LOOPBACK, Service, feedsift_command, free_ports
 
@@ -69,9 +72,9 @@ class Rig(contextlib.ExitStack):
         }
         self.settings = settings = Settings(**self.values)
         topics = settings.posts_topic, settings.verdicts_topic, settings.dead_topic
-        broker.ensure_topics(settings, *topics)
+        ensure_topics(settings, *topics)
         self.store = self.enter_context(contextlib.closing(VerdictStore(settings)))
-        self._sender = self.enter_context(contextlib.closing(broker.Sender(settings)))
+        self._sender = self.enter_context(contextlib.closing(Sender(settings)))
 
     def run(self, *arguments, input=None, **changes):
         return run(*arguments, env=as_env(self.values | changes), input=input)
@@ -103,7 +106,7 @@ class Rig(contextlib.ExitStack):
         """Each is a post, or a key with a raw value."""
         pairs = [p if isinstance(p, tuple) else (p["id"], json.dumps(p).encode()) for p in posts]
         topic = self.settings.posts_topic
-        self._sender.send([broker.Message(topic, key and key.encode(), v) for key, v in pairs])
+        self._sender.send([Message(topic, key and key.encode(), v) for key, v in pairs])
 
     def cached(self, post_id):
         (text,) = self.store.read([post_id])
@@ -114,7 +117,7 @@ class Rig(contextlib.ExitStack):
 
     def records(self, topic):
         name = getattr(self.settings, f"{topic}_topic")
-        return list(read_all(name, **broker.connection(self.settings)))
+        return list(read_all(name, **client_options(self.settings)))
 
     def published(self):
         return [json.loads(record.value) for record in self.records("verdicts")]
@@ -127,12 +130,12 @@ class Rig(contextlib.ExitStack):
         return sum(self.committed_by_partition().values())
 
     def committed_by_partition(self):
-        partitions = broker.partitions_of(self._group, self.settings.posts_topic)
+        partitions = partitions_of(self._group, self.settings.posts_topic)
         return {partition: self._group.committed(partition) or 0 for partition in partitions}
 
     @functools.cached_property
     def _group(self):
-        consumer = broker.open_consumer(self.settings, group_id=self.settings.group)
+        consumer = open_consumer(self.settings, group_id=self.settings.group)
         return self.enter_context(contextlib.closing(consumer))
 
     def wait_for_commits(self, count):

@@ -1,7 +1,7 @@
 from datetime import UTC, datetime, timedelta
 
-from feedsift.labels import SIX_WAY
-from feedsift.verdicts import JudgedPost, Verdict
+from feedsift.records.labels import SIX_WAY
+from feedsift.records.verdict import JudgedPost, Verdict
 
 
 def verdict_of(post_id, action="allow", *, age=0, risk=0.5, offset=0, label=None, **post):

@@ -1,0 +1,50 @@
+"""The filters that every way of listing verdicts takes."""
+
+from datetime import datetime
+from typing import TypedDict, get_args
+
+from feedsift.errors import FeedsiftError
+from feedsift.records.labels import SIX_WAY
+from feedsift.records.reddit import bare_subreddit
+from feedsift.records.verdict import Action, Verdict, sortable_time
+
+from .keys import subreddit_key
+
+_CHOICES = {"action": get_args(Action), "label": (*SIX_WAY, "unsure")}
+
+
+class Filters(TypedDict, total=False):
+    """`since` and `until` bound `decided_at`. A time with no zone is UTC."""
+
+    action: Action | None
+    label: str | None
+    subreddit: str | None
+    since: datetime | None
+    until: datetime | None
+
+
+class Selection:
+    """Filters that have been checked, in the spelling of the indexes."""
+
+    def __init__(self, filters: Filters) -> None:
+        if unknown := filters.keys() - Filters.__annotations__.keys():
+            raise TypeError(f"there is no filter `{min(unknown)}`")
+        for name, choices in _CHOICES.items():
+            if filters.get(name) not in (None, *choices):
+                raise FeedsiftError(f"`{name}` must be one of {', '.join(choices)}")
+        self.action, self.label = filters.get("action"), filters.get("label")
+        self.subreddit = subreddit_key(bare_subreddit(filters.get("subreddit") or ""))
+        self.since, self.until = (
+            sortable_time(moment) if moment else None
+            for moment in (filters.get("since"), filters.get("until"))
+        )
+
+    def includes(self, verdict: Verdict) -> bool:
+        when = sortable_time(verdict.decided_at)
+        return (
+            self.action in (None, verdict.action)
+            and self.label in (None, verdict.label)
+            and self.subreddit in ("", subreddit_key(verdict.post.subreddit or ""))
+            and (self.since is None or when >= self.since)
+            and (self.until is None or when < self.until)
+        )

@@ -1,0 +1,55 @@
+"""Writes outcomes to Redis and to the verdicts topic, and keeps the two in agreement."""
+
+from collections.abc import Sequence
+
+from feedsift.kafka.sending import Message, Sender
+from feedsift.records.verdict import DeletionMarker, Outcome, Verdict
+
+from .activity import announce
+from .store import VerdictStore
+
+
+class Publisher:
+    """Stores outcomes in two steps: `cache`, and then `publish`.
+
+    Both block, and neither is thread-safe. After `Unavailable`, the same call may be made again.
+    """
+
+    def __init__(self, store: VerdictStore, sender: Sender) -> None:
+        self._store = store
+        self._sender = sender
+        self._settings = store.settings
+
+    def cache(self, outcomes: Sequence[Outcome], *, reviewed: bool = False) -> list[Message | None]:
+        """Writes to Redis, and returns a message for each outcome that was stored.
+
+        An outcome that lost to a newer revision gives None. `reviewed` means that a moderator's
+        decision changed them, and they are not new.
+        """
+        written = self._store.write(outcomes, restoring=reviewed)
+        stored = [(o, result) for o, result in zip(outcomes, written, strict=True) if result.text]
+        announce(
+            self._store, [o for o, _ in stored if isinstance(o, Verdict)], counted=not reviewed
+        )
+        # The reviews topic is kept for ever, so it must forget a deleted post's title.
+        if gone := [
+            o.id for o, result in stored if isinstance(o, DeletionMarker) and result.has_decision
+        ]:
+            self._sender.send(
+                [Message(self._settings.reviews_topic, i.encode(), None) for i in gone]
+            )
+        pairs = zip(outcomes, written, strict=True)
+        return [self._message(o.id, result.text) if result.text else None for o, result in pairs]
+
+    def publish(self, messages: Sequence[Message | None]) -> None:
+        """Sends the messages that `cache` returned, and returns when Kafka has them."""
+        newest = {m.key.decode(): m.value for m in messages if m and m.key}
+        while newest:
+            self._sender.send([self._message(*entry) for entry in newest.items()])
+            # If this process stalled since it wrote to Redis, the partition's next owner may have
+            # published a newer revision first. Publish that again, so that it stands last.
+            held = zip(newest.items(), self._store.read([*newest]), strict=True)
+            newest = {i: now for (i, sent), now in held if now is not None and now != sent}
+
+    def _message(self, post_id: str, text: bytes | None) -> Message:
+        return Message(self._settings.verdicts_topic, post_id.encode(), text)

@@ -1,0 +1,40 @@
+"""Reads of the cache, written once for both the blocking and the asyncio client.
+
+A query is a generator. It yields a step, which is a function of the Redis client, and is sent what
+that step's commands returned. Whoever runs the query calls each step, and awaits it if need be.
+"""
+
+from collections.abc import Callable, Generator, Iterable, Sequence
+from typing import Any
+
+from feedsift.records.verdict import Verdict, parse_verdict
+
+from .keys import Keys
+
+type Step = Callable[[Any], Any]
+type Query[Result] = Generator[Step, Any, Result]
+
+
+def in_pipeline(command: str, calls: Iterable[Sequence[object]]) -> Step:
+    """A step that runs one command with each of these arguments, in one round trip."""
+
+    def step(client: Any) -> Any:
+        pipeline = client.pipeline(transaction=False)
+        for arguments in calls:
+            getattr(pipeline, command)(*arguments)
+        return pipeline.execute()
+
+    return step
+
+
+def get_values(keys: list[Any]) -> Query[list[bytes | None]]:
+    if not keys:
+        return []
+    # In a cluster, one MGET cannot span slots, so its client has a method that splits the call.
+    return list((yield lambda client: getattr(client, "mget_nonatomic", client.mget)(keys)))
+
+
+def get_verdicts(keys: Keys, ids: Iterable[str]) -> Query[list[Verdict | None]]:
+    """In the order of `ids`. A post that is unknown or deleted gives None."""
+    texts = yield from get_values([keys.verdict(post_id) for post_id in ids])
+    return list(map(parse_verdict, texts))

@@ -1,0 +1,1 @@
+"""The `feedsift` command line."""

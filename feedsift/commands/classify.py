@@ -1,0 +1,37 @@
+"""`feedsift classify`: the worker's verdicts for a file, with no server."""
+
+import sys
+from pathlib import Path
+
+from feedsift.common.terminal import progress_bars, warn
+from feedsift.errors import BadPost
+from feedsift.images.fetcher import ImageFetcher
+from feedsift.images.sources import FolderImages, WebImages
+from feedsift.inference.engines import open_engine
+from feedsift.judging.in_order import judge_in_order
+from feedsift.judging.judge import Judge
+from feedsift.reading import read_posts
+from feedsift.settings import Settings
+from feedsift.stack.shipped_models import prepare_local_engine
+
+
+async def classify(path: Path, images: Path | None, settings: Settings) -> int:
+    """Prints verdicts as JSON Lines, and returns the number of bad lines."""
+    bad = 0
+    prepare_local_engine(settings)
+    async with open_engine(settings) as engine, ImageFetcher(settings) as fetcher:
+        source = FolderImages(images, settings.image_max_bytes) if images else WebImages(fetcher)
+        judge = Judge(engine, source, settings, wait_for_engine=False)
+        with progress_bars(disable=sys.stdout.isatty()) as bars:
+            bar = bars.add_task("Classifying", total=None)
+            async for line, outcome in judge_in_order(
+                judge, read_posts(path), settings.max_in_flight
+            ):
+                if isinstance(outcome, BadPost):
+                    warn(f"{path}, line {line}: {outcome}")
+                    bad += 1
+                else:
+                    sys.stdout.buffer.write(outcome.to_json() + b"\n")
+                    sys.stdout.buffer.flush()
+                bars.advance(bar)
+    return bad

@@ -1,0 +1,1 @@
+"""Gets a post's image safely, and turns it into pixels."""

@@ -1,0 +1,1 @@
+"""Decides the verdict on a post."""

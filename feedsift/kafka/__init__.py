@@ -1,0 +1,1 @@
+"""Connects to Kafka, creates topics, sends messages and reads topics back."""

@@ -1,0 +1,1 @@
+"""The records that flow through feedsift: posts, verdicts and decisions."""

@@ -1,0 +1,49 @@
+"""A moderator's decision, and how it overrules the model."""
+
+import hashlib
+from datetime import datetime
+from typing import Literal
+
+import orjson
+
+from .verdict import JudgedPost, Review, ReviewKind, Verdict
+from .versioned import VersionedRecord
+
+
+class Decision(VersionedRecord):
+    """A record of the reviews topic, keyed by the post's id. The last one for a post counts."""
+
+    id: str
+    decision: ReviewKind | Literal["undo"]
+    label: str
+    by: str
+    at: datetime
+    # A digest of the title and image that the moderator saw. After an edit it no longer applies.
+    content: str
+    post: JudgedPost | None = None
+
+    @classmethod
+    def parse(cls, raw: bytes) -> "Decision":
+        return cls.model_validate_json(raw)
+
+
+def content_of(post: JudgedPost) -> str:
+    return hashlib.sha256(orjson.dumps([post.title, post.image_url])).hexdigest()[:32]
+
+
+def with_decision(verdict: Verdict, decision: Decision | None) -> Verdict:
+    """Undoes any earlier review, and then applies this decision if it is about this content."""
+    if review := verdict.review:
+        original = {"action": review.model_action, "label": review.model_label, "review": None}
+        verdict = verdict.model_copy(update=original)
+    if not decision or decision.decision == "undo" or decision.content != content_of(verdict.post):
+        return verdict
+    review = Review(
+        decision=decision.decision,
+        by=decision.by,
+        at=decision.at,
+        model_action=verdict.action,
+        model_label=verdict.label,
+    )
+    action = "allow" if decision.label == "true" else "flag"
+    return verdict.model_copy(update={"action": action, "label": decision.label, "review": review})

@@ -1,0 +1,47 @@
+"""Exports a shipped model the first time that it is asked for."""
+
+import subprocess
+import sys
+
+from filelock import FileLock
+
+from feedsift.common.terminal import say
+from feedsift.errors import FeedsiftError
+from feedsift.inference.card import ModelCard
+from feedsift.inference.repository import Repository
+from feedsift.inference.shipped import SHIPPED_VERSION, digest_of, shipped_weights
+from feedsift.settings import Settings
+
+from .processes import feedsift_command
+
+
+def prepare_model(repository: Repository, name: str) -> ModelCard:
+    """The newest version. A shipped model is exported first if it is missing or outdated."""
+    if _needs_export(repository, name):
+        repository.root.mkdir(parents=True, exist_ok=True)
+        with FileLock(repository.root / ".lock"):
+            if _needs_export(repository, name):
+                _export(repository, name)
+    return repository.require(name)
+
+
+def prepare_local_engine(settings: Settings, *other_models: str | None) -> None:
+    """Call this before opening an engine. It does nothing if Triton runs the models."""
+    if settings.engine == "local":
+        for name in filter(None, (settings.model, *other_models)):
+            prepare_model(Repository(settings.repository), name)
+
+
+def _needs_export(repository: Repository, name: str) -> bool:
+    weights, card = shipped_weights(name), repository.newest(name)
+    if weights is None:
+        return False
+    return card is None or (card.version == SHIPPED_VERSION and card.digest != digest_of(weights))
+
+
+def _export(repository: Repository, name: str) -> None:
+    say(f"Preparing the `{name}` model. Its encoders are downloaded and exported only once.")
+    # In a process of its own, so that this one never holds torch.
+    command = feedsift_command("export", name, "--model-repo", repository.root)
+    if subprocess.run(command, stdin=subprocess.DEVNULL, stdout=sys.__stderr__).returncode:
+        raise FeedsiftError(f"the `{name}` model could not be exported")

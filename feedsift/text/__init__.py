@@ -1,0 +1,1 @@
+"""Turns a title into what a model reads. Training and serving share this code."""

@@ -1,0 +1,39 @@
+"""Title preparation, shared by training and serving."""
+
+import html
+import re
+import unicodedata
+
+_BLANK_LETTERS = "\u034f\u115f\u1160\u3164\uffa0"
+_CROSSPOST = re.compile(r"\bx-?post(?:ed)?\b(?:\W+(?:from|to)\b)?(?:\W*\br/\w+)?")
+_NOT_A_LETTER = re.compile(r"[^a-z\s]+")
+# Fakeddit removed these from its titles, because they give away a subreddit or a date.
+_GIVEAWAYS = re.compile(
+    r"\b(?:psbattle|colou?ri[sz]ed|propaganda|january|february|march|april|may|june|july"
+    r"|august|september|october|november|december)\b"
+)
+
+
+def visible_text(title: str) -> str:
+    """The title as a reader sees it.
+
+    Entities are decoded, full-width letters become plain ones, and invisible characters go.
+    """
+    text = html.unescape(title)
+    if text.isascii():
+        return text
+    return unicodedata.normalize("NFKC", "".join(c for c in text if not _is_invisible(c)))
+
+
+def _is_invisible(character: str) -> bool:
+    return unicodedata.category(character) == "Cf" or character in _BLANK_LETTERS
+
+
+def clean_title(title: str) -> str:
+    """A raw title in the form of Fakeddit's `clean_title`: lower-case words and nothing else."""
+    # Decomposed, an accent is a character of its own, and goes with the other non-letters.
+    for part in unicodedata.normalize("NFD", visible_text(title).casefold()).split("|"):
+        words = _GIVEAWAYS.sub("", _NOT_A_LETTER.sub("", _CROSSPOST.sub("", part))).split()
+        if words:
+            return " ".join(words)
+    return ""

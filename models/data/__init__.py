@@ -1,0 +1,1 @@
+"""Labelled posts, their images, and cached features."""

@@ -1,0 +1,1 @@
+"""`feedsift evaluate` and `feedsift explain`."""

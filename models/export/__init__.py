@@ -1,0 +1,1 @@
+"""Puts checkpoints into a model repository, and takes versions back."""

@@ -1,0 +1,1 @@
+"""`feedsift train`."""

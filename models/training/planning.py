@@ -1,0 +1,137 @@
+"""Turns the options of `feedsift train` into jobs, and refuses those that contradict each other."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from feedsift.common.terminal import warn
+from feedsift.errors import FeedsiftError
+from feedsift.models.checkpoint import Checkpoint
+from feedsift.models.spec import Schedule, Spec
+from feedsift.settings import describe_invalid, load_settings
+
+from .job import Job
+from .recipes import recipe
+
+# What a compact model takes from its title model.
+_OF_THE_TITLE_MODEL = (
+    "ways",
+    "ordinary",
+    "title_encoder",
+    "unfrozen_layers",
+    "adapter_rank",
+    "phrases",
+)
+_ALL_LAYERS = 1000
+
+
+def plan_jobs(
+    folder: Path,
+    model: str,
+    out: Path | None,
+    ordinary: Path | None,
+    compact: bool,
+    title_model: str | None,
+    start_from: str | None,
+    member: list[str] | None,
+    vilbert_weights: Path | None,
+    extra: list[Path] | None,
+    fold: int | None,
+    resume: bool,
+    average_with: str | None = None,
+    **changes: Any,
+) -> Iterator[Job]:
+    """Run each job before asking for the next: a compact model reads its title model's file."""
+    earlier = Checkpoint.open(start_from) if start_from else None
+    if earlier:
+        kept = earlier.header.spec
+        _require(
+            not kept.compact and not kept.members, "--start-from takes a title or full-size model"
+        )
+        model, changes["ordinary_seen"] = (
+            kept.architecture,
+            earlier.header.trained_on.get("ordinary"),
+        )
+    if vilbert_weights:
+        _require(model == "vilbert" and not compact, "--vilbert-weights needs a full-size vilbert")
+        # The file replaces all of BERT, so all of BERT must be saved.
+        changes |= {"unfrozen_layers": _ALL_LAYERS, "train_embeddings": True, "adapter_rank": 0}
+    spec, schedule = _recipe(model, compact, ordinary=ordinary is not None, **changes)
+    _require(spec.compact or not title_model, "--title-model is for `default` and --compact")
+    members = tuple(map(Checkpoint.open, member or ()))
+    is_ensemble = model == "ensemble"
+    _require(len(members) > 1 if is_ensemble else not members, "an ensemble needs two --member")
+    job = Job(
+        spec=_ensemble_of(members) if is_ensemble else spec,
+        schedule=schedule,
+        folder=folder,
+        out=out or Path("checkpoints", f"{model}.safetensors"),
+        cache=load_settings().cache_dir / "features",
+        ordinary=ordinary,
+        extra_files=tuple(extra or ()),
+        fold=fold,
+        resume=resume,
+        start_from=earlier,
+        members=members,
+        vilbert_weights=vilbert_weights,
+    )
+    if earlier:
+        job = replace(job, spec=earlier.header.spec)
+    if average_with:
+        job = replace(job, average_with=(other := Checkpoint.open(average_with)))
+        _require(
+            job.spec.architecture == "title" and other.header.spec == job.spec,
+            "--average-with takes a title model with the same options as this one",
+        )
+    _require(not job.out.is_dir(), f"--out must name a file, and {job.out} is a folder")
+    if spec.compact:
+        if title_model is None:
+            shared = {
+                name: changes.get(name) for name in (*_OF_THE_TITLE_MODEL, "max_rows", "seed")
+            }
+            spec, schedule = _recipe("title", False, **shared | {"ordinary": spec.ordinary})
+            path = job.out.with_name(f"{job.out.stem}-title.safetensors")
+            if not (resume and path.exists()):
+                yield replace(job, spec=spec, schedule=schedule, out=path)
+            title_model = str(path)
+        job = _on_title_model(job, Checkpoint.open(title_model))
+    _require(
+        ordinary is not None or not job.spec.ordinary,
+        "this builds on a model that knows ordinary posts, and needs --ordinary to calibrate",
+    )
+    if ordinary is None:
+        warn("Without --ordinary, this model will call many everyday posts fake.")
+    yield job
+
+
+def _recipe(model: str, compact: bool, **changes: Any) -> tuple[Spec, Schedule]:
+    try:
+        return recipe(model, compact=compact, **changes)
+    except ValidationError as error:
+        raise FeedsiftError(f"bad option {describe_invalid(error)}") from None
+
+
+def _on_title_model(job: Job, base: Checkpoint) -> Job:
+    _require(base.header.spec.architecture == "title", f"{base.path} is not a title model")
+    inherited = base.header.spec.model_dump(include=set(_OF_THE_TITLE_MODEL))
+    return replace(job, spec=job.spec.model_copy(update=inherited), title_model=base)
+
+
+def _ensemble_of(members: tuple[Checkpoint, ...]) -> Spec:
+    specs = tuple(member.header.spec for member in members)
+    _require(not any(spec.members for spec in specs), "an ensemble cannot be a member")
+    _require(
+        len({(spec.ways, spec.ordinary) for spec in specs}) == 1,
+        "the members must have the same classes: equal --ways, and --ordinary for all or none",
+    )
+    return Spec(
+        architecture="ensemble", ways=specs[0].ways, ordinary=specs[0].ordinary, members=specs
+    )
+
+
+def _require(condition: bool, message: str) -> None:
+    if not condition:
+        raise FeedsiftError(message)

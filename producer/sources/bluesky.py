@@ -1,0 +1,131 @@
+"""Bluesky, through Jetstream's `/subscribe`, which its versions 1 and 2 both serve."""
+
+import time
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import urlencode
+
+import orjson
+from websockets.exceptions import InvalidURI, WebSocketException
+from websockets.sync.client import ClientConnection, connect
+
+from feedsift.common.logs import log
+from feedsift.errors import FeedsiftError, Unavailable
+from feedsift.records.nested import get_path
+from feedsift.records.post import Deletion, Post
+from feedsift.settings import Settings
+
+from .source import Cursor, valid_posts
+
+_COLLECTION = "app.bsky.feed.post"
+# Events' times are not strictly in order, so a new connection starts this much earlier.
+_REWIND_SECONDS = 10
+_GAP_SECONDS = 60
+_BATCH_SECONDS = 1
+_MAX_BATCH = 5000
+
+
+class Bluesky:
+    name = "bluesky"
+
+    def __init__(self, settings: Settings, community: str | None) -> None:
+        if community:
+            raise FeedsiftError("Bluesky has no communities")
+        self._url = settings.bluesky_url
+        self._socket: ClientConnection | None = None
+
+    def read(self, cursor: Cursor) -> list[Post | Deletion]:
+        try:
+            events = list(self._receive(self._socket or self._connect(cursor)))
+        except InvalidURI:
+            raise FeedsiftError(f"{self._url} is not a ws:// or wss:// address") from None
+        except (WebSocketException, OSError) as error:
+            self.close()
+            raise Unavailable(f"Jetstream at {self._url} is not answering ({error})") from error
+        fresh = [event for event in events if _remember_if_new(cursor, event)]
+        oldest = (cursor.newest or 0) - 2 * _REWIND_SECONDS
+        cursor.seen = {key: when for key, when in cursor.seen.items() if float(when) >= oldest}
+        return list(valid_posts(fields for event in fresh if (fields := _fields(event))))
+
+    def close(self) -> None:
+        socket, self._socket = self._socket, None
+        if socket:
+            socket.close()
+
+    def _connect(self, cursor: Cursor) -> ClientConnection:
+        query: dict[str, Any] = {"wantedCollections": _COLLECTION}
+        if cursor.newest:
+            query["cursor"] = int(1e6 * (cursor.newest - _REWIND_SECONDS))
+        self._socket = connect(
+            f"{self._url}?{urlencode(query)}", max_size=4 * 2**20, close_timeout=1
+        )
+        return self._socket
+
+    def _receive(self, socket: ClientConnection) -> Iterator[Any]:
+        until = time.monotonic() + _BATCH_SECONDS
+        for count in range(_MAX_BATCH):
+            try:
+                event = orjson.loads(socket.recv(max(0, until - time.monotonic())))
+            except TimeoutError:
+                return
+            except WebSocketException:
+                # What came before the end is good. The next call meets the same error.
+                if count:
+                    return
+                raise
+            except orjson.JSONDecodeError:
+                log.warning("not a post", reason="Jetstream sent something that is not JSON")
+                continue
+            if (
+                get_path(event, "commit", "collection") == _COLLECTION
+                and type(get_path(event, "time_us")) is int
+            ):
+                yield event
+
+
+def _remember_if_new(cursor: Cursor, event: Any) -> bool:
+    when = event["time_us"] / 1e6
+    if cursor.newest and when > cursor.newest + _GAP_SECONDS:
+        # Jetstream keeps about 36 hours, and silently starts later if asked for more.
+        log.warning("gap: the service has no older posts", since=cursor.newest, until=when)
+    cursor.newest = max(cursor.newest or 0, when)
+    commit = event["commit"]
+    key = f"{get_path(event, 'did')} {get_path(commit, 'rkey')} {get_path(commit, 'rev')}"
+    is_new = key not in cursor.seen
+    cursor.seen[key] = f"{when:.0f}"
+    return is_new
+
+
+def _fields(event: Any) -> dict[str, Any] | None:
+    """The event as a post's fields. None for a reply, and for a post with no words at all."""
+    author, key, record = (
+        get_path(event, "did"),
+        get_path(event, "commit", "rkey"),
+        get_path(event, "commit", "record"),
+    )
+    post_id = f"bsky:{author}:{key}"
+    if get_path(event, "commit", "operation") == "delete":
+        return {"id": post_id, "deleted": True}
+    embed = get_path(record, "embed", "media") or get_path(record, "embed")
+    title = (
+        get_path(record, "text")
+        or get_path(embed, "external", "title")
+        or get_path(embed, "images", 0, "alt")
+    )
+    if get_path(record, "reply") or not title:
+        return None
+    blob = get_path(
+        get_path(embed, "images", 0, "image") or get_path(embed, "external", "thumb"),
+        "ref",
+        "$link",
+    )
+    return {
+        "id": post_id,
+        "title": title,
+        "image_url": blob and f"https://cdn.bsky.app/img/feed_thumbnail/plain/{author}/{blob}@jpeg",
+        "created_utc": event["time_us"] / 1e6,
+        "permalink": f"https://bsky.app/profile/{author}/post/{key}",
+    }
+
+
+open_source = Bluesky

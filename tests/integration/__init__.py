@@ -1,0 +1,1 @@
+"""Tests on real servers, and on models that they train."""

@@ -1,0 +1,227 @@
+"""What `train` and `export` promise, beyond learning."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+from torchvision.models.detection import maskrcnn_resnet50_fpn
+
+from feedsift.errors import FeedsiftError
+from feedsift.inference.repository import Repository
+from feedsift.inference.triton_configs import Target
+from feedsift.model_repo.backend.openvino_session import INT8_FILE, OpenVinoSession
+from feedsift.models.checkpoint import Checkpoint
+from feedsift.models.networks.image_encoder import ImageEncoder
+from feedsift.models.networks.phrases import Phrases
+from feedsift.models.networks.title_encoder import merge_adapters
+from feedsift.models.training import run, trainer
+from feedsift.models.training.averaging import averaged
+from feedsift.stack.processes import LOOPBACK, free_ports
+from feedsift.text.tokenizing import TitleTokenizer
+from tests.support import tiny
+from tests.support.int8 import float_and_int8_logits
+from tests.support.models import command
+
+
+def same_weights(first, second):
+    first, second = load_file(first), load_file(second)
+    return first.keys() == second.keys() and all(torch.equal(first[k], second[k]) for k in first)
+
+
+def test_an_interrupted_run_resumes_to_the_weights_of_an_unbroken_one(
+    workshop, monkeypatch, capsys
+):
+    unbroken = workshop.train("unbroken", "mbert", epochs=1)
+    assert not same_weights(unbroken, workshop.train("reseeded", "mbert", epochs=1, seed=1))
+
+    calls, loss = iter(range(100)), trainer.cross_entropy
+
+    def interrupt(*arguments, **options):
+        if next(calls) == 7:
+            raise RuntimeError("power cut")
+        return loss(*arguments, **options)
+
+    with monkeypatch.context() as patch, pytest.raises(RuntimeError, match="power cut"):
+        patch.setattr(trainer, "SAVE_EVERY_SECONDS", 0)
+        patch.setattr(trainer, "cross_entropy", interrupt)
+        workshop.train("resumed", "mbert", epochs=1)
+    assert same_weights(unbroken, workshop.train("resumed", "mbert", epochs=1, resume=True))
+    assert "Resuming at step 7" in capsys.readouterr().err
+    assert not list(workshop.folder.glob("resumed.*.resume"))
+
+
+def test_frozen_image_features_are_computed_once(workshop, checkpoint, monkeypatch):
+    monkeypatch.setattr(ImageEncoder, "forward", None)
+    assert workshop.train("again", "baseline", epochs=1).exists()
+
+
+def test_only_the_unfrozen_layers_are_trained_and_stored(workshop):
+    names = load_file(workshop.train("one-layer", "text", epochs=1, unfrozen_layers=1))
+    assert {name.split(".")[2] for name in names if name.startswith("title_encoder")} == {"1"}
+
+
+def test_two_processes_train_one_model(workshop, tmp_path):
+    out = tmp_path / "two.safetensors"
+    options = tiny.options(workshop.encoders, "mbert", out=out, epochs=12)
+    launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    launch += [f"--master-addr={LOOPBACK}", f"--master-port={free_ports(1)[0]}"]
+    done = subprocess.run(
+        [*launch, "-m", "feedsift", "train", workshop.data, *options],
+        env=os.environ | {"ACCELERATE_USE_CPU": "true", "GLOO_SOCKET_IFNAME": "lo"},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    assert done.stderr.count("Saved") == 1
+    assert "posts with images, weighted to the validation mix: 100.0%" in done.stderr
+
+
+@pytest.mark.parametrize("ways", [2, 3])
+def test_fewer_classes_train_and_evaluate_but_are_not_served(workshop, tmp_path, capsys, ways):
+    path = workshop.train(f"ways{ways}", "mbert", ways=ways)
+    test, images = workshop.data / "multimodal_test_public.tsv", workshop.data / "images"
+    command("evaluate", test, "--model", path, "--images", images, "--json")
+    figures = json.loads(capsys.readouterr().out)
+    assert (figures["accuracy"] >= 0.95, len(figures["error_by_class"])) == (True, ways)
+    with pytest.raises(FeedsiftError, match="all six classes"):
+        workshop.export(path, "few", tmp_path)
+
+
+def test_one_command_trains_the_title_model_and_then_cross_validates_the_default(
+    workshop, tmp_path, capsys
+):
+    data = shutil.copytree(workshop.data, tmp_path / "data")
+    for image in (data / "images").glob("validate*"):
+        image.unlink()
+    options = tiny.options(
+        workshop.encoders, "default", image_encoder=workshop.encoders / "siglip", epochs=1
+    )
+    command("train", data, *options, "--fold", 2, "--out", tmp_path / "d.safetensors")
+    assert "fold 4 of 4" in capsys.readouterr().err
+    header = Checkpoint.open(tmp_path / "d.safetensors").header
+    assert (header.held_out_fold, header.title_file.name) == (2, "d-title.safetensors")
+    assert 150 < header.trained_on["images"] < 220
+    (tmp_path / "d-title.safetensors").unlink()
+    with pytest.raises(FeedsiftError, match="needs the d-title"):
+        Checkpoint.open(tmp_path / "d.safetensors").network()
+
+
+def test_an_export_that_differs_from_torch_is_refused(workshop, checkpoint, tmp_path, monkeypatch):
+    infer = OpenVinoSession.__call__
+
+    def skewed(graph, inputs):
+        outputs = infer(graph, inputs)
+        return outputs | {"logits": outputs["logits"] * 0.9}
+
+    monkeypatch.setattr(OpenVinoSession, "__call__", skewed)
+    with pytest.raises(FeedsiftError, match="differ from torch's"):
+        workshop.export(checkpoint, "skewed", tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+def test_mask_rcnn_gives_regions_in_training_and_in_the_exported_graph(workshop, tmp_path):
+    torch.manual_seed(0)
+    weights = maskrcnn_resnet50_fpn(weights=None, weights_backbone=None).state_dict()
+    torch.save(weights, tmp_path / "rcnn.pth")
+    detector = f"maskrcnn_resnet50_fpn:{tmp_path / 'rcnn.pth'}"
+    path = workshop.train("rcnn", "murel", detector=detector, max_rows=12, epochs=1)
+    boxes = (
+        Checkpoint.open(path)
+        .network()
+        .encode_image(torch.tensor(np.asarray(tiny.picture(0, size=(320, 320))))[None])[0, :, -5:]
+    )
+    assert (boxes >= 0).all() and (boxes <= 1).all() and (boxes[1:, -1] < 1).any()
+    workshop.export(path, "rcnn", tmp_path / "model_repo")
+    assert Repository(tmp_path / "model_repo").newest("rcnn").image_size == 320
+    with pytest.raises(FeedsiftError, match="one image at a time"):
+        Repository(tmp_path / "model_repo").configure("rcnn", Target("onnxruntime"))
+
+
+def test_two_runs_are_averaged_into_one_model(workshop, monkeypatch):
+    options = {"adapter_rank": 2, "epochs": 1}
+    first = workshop.train("first-run", "title", **options)
+    second = []
+    monkeypatch.setattr(run, "averaged", lambda n, c: second.append(n) or averaged(n, c))
+    both = workshop.train("both-runs", "title", seed=1, average_with=first, **options)
+    networks = [Checkpoint.open(first).network(), second[0], Checkpoint.open(both).network()]
+    for network in networks:
+        merge_adapters(network)
+    one, other, mean = (n.title_encoder.layers[1].output.dense.weight for n in networks)
+    assert torch.allclose(mean, (one + other) / 2, atol=(one - other).abs().max().item() / 100)
+    with pytest.raises(FeedsiftError, match="the same options"):
+        workshop.train("mismatch", "title", average_with=first, adapter_rank=3)
+
+
+def test_phrases_tell_fakes_from_ordinary_posts_whatever_the_padding():
+    phrases = Phrases(vocabulary=10, pad_id=0)
+    fake, ordinary = torch.tensor([[1, 2, 3]]), torch.tensor([[3, 2, 1]])
+    phrases.fit([fake] * 9, [ordinary] * 50)
+    assert phrases(ordinary) < 0 < phrases(fake) == phrases(torch.tensor([[1, 2, 3, 0, 0]]))
+    assert phrases(torch.tensor([[7, 8]])) == 0
+
+
+def saved_as_format_1(checkpoint, path, weights, **int8_fields):
+    header = Checkpoint.open(checkpoint).header.model_dump() | {"format": 1}
+    for spec in header["spec"]["members"] or [header["spec"]]:
+        del spec["int8"]
+        spec.update(int8_fields)
+    for added_later in ("phrases", "image_size") * (not int8_fields):
+        del header["spec"][added_later]
+    save_file(weights, path, {"feedsift": json.dumps(header)})
+    return Checkpoint.open(path).network()
+
+
+@pytest.mark.parametrize(
+    ("int8_fields", "has_ranges"),
+    [
+        # The first release had neither field.
+        ({}, False),
+        ({"int8": False, "int8_resnet": True}, True),
+        # This field was for SigLIP, and so had no effect on a ResNet.
+        ({"int8": True, "int8_resnet": False}, False),
+    ],
+)
+def test_a_checkpoint_of_format_1_opens(checkpoint, tmp_path, int8_fields, has_ranges):
+    weights = {k: v for k, v in load_file(checkpoint).items() if has_ranges or k != "ranges.values"}
+    old = saved_as_format_1(checkpoint, tmp_path / "old", weights, **int8_fields)
+    new = Checkpoint.open(checkpoint).network()
+    ids = torch.from_numpy(new.tokenizer("my cat"))[None].long()
+    assert (old.spec, old.image_size) == (new.spec.model_copy(update={"int8": has_ranges}), 224)
+    assert bool(old.ranges) == has_ranges
+    assert torch.equal(old(ids, None), new(ids, None))
+
+
+def test_an_ensemble_of_format_1_opens(workshop, checkpoint, tmp_path):
+    plain = workshop.train("plain-member", "baseline", epochs=1)
+    both = workshop.train("old-ensemble", "ensemble", "--member", plain, "--member", checkpoint)
+    old = saved_as_format_1(both, tmp_path / "old", load_file(both), int8=False, int8_resnet=True)
+    assert old.spec == Checkpoint.open(both).header.spec
+    assert [member.int8 for member in old.spec.members] == [False, True]
+
+
+def test_a_resnet_in_int8_stays_close_to_float32(repository):
+    repository = Repository(repository)
+    card = repository.newest("tiny")
+    path = repository.graph_file(card, "image")
+    assert 'element_type="i8"' in path.with_name(INT8_FILE).read_text()
+    ids = np.tile(TitleTokenizer(card.tokenizer, card.pad_id)("my cat"), (4, 1))
+    inputs = {
+        "context": OpenVinoSession(repository.graph_file(card, "title"), "f32")({"ids": ids})[
+            "context"
+        ],
+        "pixels": np.stack([tiny.picture(n % 2, n).resize((224, 224)) for n in range(4)]),
+    }
+    exact, rounded = float_and_int8_logits(path, inputs)
+    assert np.abs(rounded - exact).mean() < exact.std(0).mean() / 10
+
+
+def test_a_file_that_is_no_checkpoint_is_named(tmp_path):
+    (path := tmp_path / "x.safetensors").write_text("nothing")
+    with pytest.raises(FeedsiftError, match="not a checkpoint"):
+        Checkpoint.open(path)

@@ -1,0 +1,1 @@
+"""Reads the posts topic, and commits only what is finished."""

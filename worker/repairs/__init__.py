@@ -1,0 +1,1 @@
+"""Commands that repair the cache, or send posts through again."""

@@ -1,0 +1,95 @@
+"""`feedsift dead-letters`: lists the letters that are not replayed yet, and replays them."""
+
+import base64
+import time
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from typing import Any
+
+from kafka import OffsetAndMetadata, TopicPartition
+from pydantic import ValidationError
+
+from feedsift.common.terminal import say, warn
+from feedsift.errors import BadPost
+from feedsift.kafka.connection import translate_errors
+from feedsift.kafka.history import read_outcomes
+from feedsift.kafka.reading import open_consumer, read_topic
+from feedsift.kafka.sending import Sender
+from feedsift.records.verdict import Revision
+from feedsift.settings import Settings
+from feedsift.worker.dead_letters import HEADER, Origin
+from feedsift.worker.records import parse_record, resend_message
+
+_BATCH = 500
+
+
+def list_letters(settings: Settings, *, replayed_too: bool) -> Iterator[dict[str, Any]]:
+    group = None if replayed_too else _group(settings)
+    for record, origin in _letters(settings, group):
+        yield (
+            origin.model_dump()
+            | _as_text_or_base64("key", record.key)
+            | _as_text_or_base64("value", record.value)
+        )
+
+
+def replay_letters(settings: Settings) -> None:
+    """A letter that is still bad comes back as a new letter, which this run does not read."""
+    ids = {_id_in(record) for record, _ in _letters(settings, _group(settings))} - {None}
+    # Redis would refuse an overtaken letter too, but not if it has lost its data.
+    newest: dict[str | None, Revision] = {}
+    for outcome in read_outcomes(settings) if ids else ():
+        if outcome.id in ids:
+            newest[outcome.id] = max(outcome.revision, newest.get(outcome.id, outcome.revision))
+    oldest_ms = 1000 * (time.time() - settings.ttl_seconds)
+    batch, offsets, sent = [], {}, 0
+    with closing(Sender(settings)) as sender:
+        for record, origin in _letters(settings, _group(settings)):
+            offsets[TopicPartition(record.topic, record.partition)] = record.offset + 1
+            where = f"{origin.topic}[{origin.partition}] offset {origin.offset}"
+            if origin.truncated:
+                warn(f"{where}: skipped, because only its start was kept")
+            elif newest.get(_id_in(record), origin.revision) > origin.revision:
+                warn(f"{where}: skipped, because the post was edited or deleted since")
+            elif origin.revision.timestamp_ms < oldest_ms:
+                warn(f"{where}: skipped, because it is too old to know if it was deleted since")
+            else:
+                batch.append(
+                    resend_message(origin.topic, record.key, record.value, origin.revision)
+                )
+                sent += 1
+            if len(batch) == _BATCH:
+                sender.send(batch)
+                batch = []
+        sender.send(batch)
+    with (
+        translate_errors(settings),
+        closing(open_consumer(settings, group_id=_group(settings))) as c,
+    ):
+        c.commit({partition: OffsetAndMetadata(o, "", -1) for partition, o in offsets.items()})
+    say(f"Replayed {sent:,} dead letters.")
+
+
+def _group(settings: Settings) -> str:
+    return f"{settings.group}-replayed"
+
+
+def _letters(settings: Settings, group: str | None) -> Iterator[tuple[Any, Origin]]:
+    for record in read_topic(settings, settings.dead_topic, group):
+        try:
+            yield record, Origin.model_validate_json(dict(record.headers).get(HEADER) or b"")
+        except ValidationError:
+            warn(f"{record.topic} offset {record.offset} is not a dead letter that feedsift wrote")
+
+
+def _id_in(record: Any) -> str | None:
+    with suppress(BadPost):
+        return parse_record(record.key, record.value).id
+    return None
+
+
+def _as_text_or_base64(name: str, raw: bytes | None) -> dict[str, str | None]:
+    try:
+        return {name: None if raw is None else raw.decode()}
+    except UnicodeDecodeError:
+        return {f"{name}_base64": base64.b64encode(raw or b"").decode()}

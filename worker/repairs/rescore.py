@@ -1,0 +1,52 @@
+"""`feedsift rescore`: sends cached posts through again, where a better verdict may be had."""
+
+import re
+from collections import Counter
+from contextlib import closing
+
+import orjson
+
+from feedsift.cache.store import VerdictStore
+from feedsift.common.terminal import say
+from feedsift.inference.engines import open_engine
+from feedsift.kafka.sending import Sender
+from feedsift.records.verdict import Verdict, parse_verdict
+from feedsift.settings import Settings
+from feedsift.worker.records import resend_message
+
+
+async def current_model(settings: Settings) -> str:
+    async with open_engine(settings) as engine:
+        return (await engine.card()).full_name
+
+
+def rescore(settings: Settings, model: str | None, *, dry_run: bool) -> None:
+    """Resends the posts whose image was unavailable, or that `model` did not judge."""
+    reasons = Counter[str]()
+    with closing(VerdictStore(settings)) as store, closing(Sender(settings)) as sender:
+        for page in store.scan():
+            batch = []
+            for verdict in map(parse_verdict, page):
+                if verdict and (reason := _reason(verdict, model)):
+                    reasons[reason] += 1
+                    post = orjson.dumps({"id": verdict.id, **verdict.post.model_dump()})
+                    key = verdict.id.encode()
+                    batch.append(resend_message(settings.posts_topic, key, post, verdict.revision))
+            if batch and not dry_run:
+                sender.send(batch)
+    say(f"{'Would send' if dry_run else 'Sent'} {reasons.total():,} posts through again.")
+    for reason, count in reasons.most_common():
+        say(f"{count:>9,} {reason}")
+
+
+def _reason(verdict: Verdict, model: str | None) -> str | None:
+    if verdict.image == "unavailable":
+        return "whose image was unavailable"
+    if model and _weights(verdict.model) != _weights(model):
+        return f"judged by {verdict.model}"
+    return None
+
+
+def _weights(model: str) -> str:
+    """The name and digest without the version, which a rollback changes though no score does."""
+    return re.sub(r"-v\d+(?=-\w+$)", "", model)
