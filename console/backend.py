@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing, suppress
+from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from typing import Annotated
 
 from fastapi import Depends, HTTPException, Request
@@ -17,8 +17,9 @@ from feedsift.images.sources import WebImages
 from feedsift.inference.engine import Engine
 from feedsift.inference.engines import open_engine
 from feedsift.judging.judge import Judge
+from feedsift.kafka.messages import post_message
 from feedsift.kafka.reading import lag_of
-from feedsift.kafka.sending import Sender, post_message
+from feedsift.kafka.sending import Sender
 from feedsift.records.post import Deletion, Post
 from feedsift.records.verdict import Revision, Verdict
 from feedsift.settings import Settings
@@ -26,12 +27,13 @@ from feedsift.settings import Settings
 from .reviews import Reviews
 
 _LAG_EVERY_SECONDS = 3
+_THUMBNAIL_PIXELS = 640
 
 
 class Backend:
     def __init__(self, settings: Settings, engine: Engine, fetcher: ImageFetcher) -> None:
         self.settings = settings
-        self.fetcher = fetcher
+        self._fetcher = fetcher
         self.client = AsyncClient(settings=settings)
         self.store = VerdictStore(settings)
         self.reviews = Reviews(self.store)
@@ -44,6 +46,12 @@ class Backend:
         if verdict := await self.client.get(post_id):
             return verdict
         raise HTTPException(404, "unknown: not judged yet, expired or deleted")
+
+    async def thumbnail(self, url: str) -> bytes:
+        """Fetched and decoded under a worker's limits. Raises `UnusableImage`."""
+        with ExitStack() as in_use:
+            data = await self._fetcher.fetch_holding_memory(url, in_use)
+            return await self.judge.decoder.thumbnail(data, _THUMBNAIL_PIXELS)
 
     def submit(self, post: Post | Deletion) -> Revision:
         with self._sending:

@@ -1,7 +1,6 @@
 """What the review page needs beyond verdicts."""
 
 import asyncio
-import io
 import time
 
 from fastapi import APIRouter, HTTPException, Response
@@ -10,7 +9,6 @@ from pydantic import Base64Bytes, BaseModel
 from feedsift.cache.activity import PERIOD_SECONDS, label_counts
 from feedsift.cache.listing import queue_length
 from feedsift.errors import UnusableImage
-from feedsift.images.preparation import open_picture
 from feedsift.records.post import Post, parse_post
 from feedsift.records.verdict import ReviewKind, Revision, Verdict
 
@@ -19,7 +17,6 @@ from .backend import Services
 from .reasons import Reasons, reasons_for
 
 router = APIRouter()
-_PICTURE_PIXELS = 640
 
 
 class Overview(BaseModel):
@@ -90,7 +87,7 @@ async def image(post: str, services: Services, _: Reader) -> Response:
     if url is None:
         raise HTTPException(404, "none")
     try:
-        jpeg = await asyncio.to_thread(_as_jpeg, await services.fetcher.fetch(url))
+        jpeg = await services.thumbnail(url)
     except UnusableImage as error:
         raise HTTPException(404, error.problem) from None
     return Response(jpeg, media_type="image/jpeg")
@@ -103,10 +100,3 @@ async def try_out(trial: Trial, services: Services, _: Moderator) -> Verdict:
     if not isinstance(post, Post):
         raise HTTPException(422, "this is the title of a deleted post")
     return await services.judge.judge(post, Revision(0, 0), trial.image_base64)
-
-
-def _as_jpeg(data: bytes) -> bytes:
-    picture = open_picture(data, _PICTURE_PIXELS)
-    picture.thumbnail((4 * _PICTURE_PIXELS,) * 2)
-    picture.save(file := io.BytesIO(), "JPEG", quality=85)
-    return file.getvalue()

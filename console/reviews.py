@@ -9,7 +9,8 @@ from feedsift.cache.publishing import Publisher
 from feedsift.cache.store import VerdictStore
 from feedsift.errors import FeedsiftError
 from feedsift.kafka.history import read_decisions
-from feedsift.kafka.sending import Message, Sender
+from feedsift.kafka.messages import Message
+from feedsift.kafka.sending import Sender
 from feedsift.records.decision import Decision, content_of, with_decision
 from feedsift.records.labels import SIX_WAY
 from feedsift.records.verdict import ReviewKind, Verdict, parse_verdict

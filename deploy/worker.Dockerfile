@@ -3,7 +3,7 @@
 FROM python:3.14-slim-bookworm AS build
 COPY . /src
 RUN python -m venv /opt/uv && /opt/uv/bin/pip install --no-cache-dir uv
-RUN UV_PROJECT_ENVIRONMENT=/opt/feedsift /opt/uv/bin/uv sync --project /src --frozen --no-editable --no-cache --compile-bytecode --extra console
+RUN UV_PROJECT_ENVIRONMENT=/opt/feedsift /opt/uv/bin/uv sync --project /src --frozen --no-editable --no-cache --compile-bytecode --extra console --extra aws
 
 FROM python:3.14-slim-bookworm
 COPY --from=build /opt/feedsift /opt/feedsift

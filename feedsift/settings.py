@@ -28,6 +28,7 @@ from pydantic_settings import (
 from .errors import FeedsiftError
 
 MODEL_NAME = r"^[a-z0-9][a-z0-9-]{0,63}$"
+_WEEK_SECONDS = 7 * 86_400
 Probability = Annotated[float, Field(ge=0, le=1)]
 
 Names = Annotated[list[str], NoDecode]
@@ -53,9 +54,15 @@ class Settings(BaseSettings):
     triton: str = "http://localhost:8000"
 
     kafka_security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
-    kafka_sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
+    kafka_sasl_mechanism: Literal[
+        "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM"
+    ] = "PLAIN"
     kafka_username: str | None = None
     kafka_password: SecretStr | None = None
+    kafka_oauth_token_url: str | None = None
+    kafka_oauth_scope: str | None = None
+    kafka_oauth_extensions: dict[str, str] = {}
+    kafka_oauth_token_file: FilePath | None = None
     kafka_ca_file: FilePath | None = None
     kafka_cert_file: FilePath | None = None
     kafka_key_file: FilePath | None = None
@@ -70,7 +77,8 @@ class Settings(BaseSettings):
     group: str = "feedsift"
     partitions: int = Field(12, ge=1)
     redis_prefix: str = "feedsift"
-    ttl_seconds: int = Field(7 * 86_400, ge=1)
+    ttl_seconds: int = Field(_WEEK_SECONDS, ge=1)
+    posts_retention_seconds: int | None = Field(None, ge=1)
 
     model: str = Field("default", pattern=MODEL_NAME)
     shadow: str | None = Field(None, pattern=MODEL_NAME)
@@ -91,6 +99,7 @@ class Settings(BaseSettings):
     batch_size: int = Field(32, ge=1, le=64)
     max_in_flight: int = Field(512, ge=1)
     max_in_flight_bytes: int = Field(32 * 2**20, ge=1)
+    max_parked_posts: int = Field(12_000, ge=0)
     drain_seconds: float = Field(25, ge=0)
     session_seconds: float = Field(20, ge=3)
     connect_seconds: float = Field(10, ge=1, le=500)
@@ -119,6 +128,11 @@ class Settings(BaseSettings):
     @classmethod
     def _split_hosts(cls, value: object) -> object:
         return re.findall(r'[^\s,"\[\]]+', value) if isinstance(value, str) else value
+
+    @property
+    def posts_retention(self) -> int:
+        """Seconds. Lowering `ttl_seconds` to save Redis's memory must not drop unread posts."""
+        return self.posts_retention_seconds or max(self.ttl_seconds, _WEEK_SECONDS)
 
     @property
     def repository(self) -> Path:

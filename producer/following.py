@@ -12,7 +12,8 @@ from feedsift.common.files import replacing
 from feedsift.common.logs import log
 from feedsift.common.retrying import blocking_until_available
 from feedsift.errors import FeedsiftError
-from feedsift.kafka.sending import Sender, post_message
+from feedsift.kafka.messages import post_message
+from feedsift.kafka.sending import Sender
 from feedsift.kafka.topics import ensure_topics
 from feedsift.records.post import Deletion
 from feedsift.settings import Settings

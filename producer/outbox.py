@@ -4,7 +4,8 @@ import queue
 import threading
 from typing import Self
 
-from feedsift.kafka.sending import Message, Sender, post_message
+from feedsift.kafka.messages import Message, post_message
+from feedsift.kafka.sending import Sender
 from feedsift.kafka.topics import ensure_topics
 from feedsift.records.post import Deletion, Post
 from feedsift.settings import Settings

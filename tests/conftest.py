@@ -1,8 +1,11 @@
 import os
+import ssl
 
 import pytest
+import trustme
 from hypothesis import settings
 
+from feedsift.stack.processes import LOOPBACK
 from tests.support import servers
 from tests.support.models import Workshop
 from tests.support.network import ImageHost
@@ -89,3 +92,14 @@ def make_rig(tmp_path, host, kafka, redis, triton, repository, request):
 @pytest.fixture
 def rig(make_rig):
     return make_rig()
+
+
+@pytest.fixture(scope="session")
+def tls(tmp_path_factory):
+    """A server's context, and the file of the authority that signed it."""
+    authority, path = trustme.CA(), tmp_path_factory.mktemp("tls") / "ca.pem"
+    authority.cert_pem.write_to_path(path)
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    context.set_alpn_protocols(["h2", "http/1.1"])
+    authority.issue_cert(LOOPBACK).configure_cert(context)
+    return context, path

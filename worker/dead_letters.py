@@ -7,20 +7,20 @@ from collections.abc import Sequence
 from feedsift.common.batching import Batcher
 from feedsift.common.logs import log
 from feedsift.common.retrying import in_background, until_available
-from feedsift.kafka.sending import Message, Sender, TooLarge
+from feedsift.kafka.messages import Message
+from feedsift.kafka.sending import Sender, TooLarge
 from feedsift.records.verdict import Revision
 from feedsift.records.versioned import VersionedRecord
 from feedsift.settings import Settings
 
 from . import metrics
 from .records import Record
+from .size_limits import SizeLimits
 
 HEADER = "feedsift.dead"
 FLOOD_LETTERS = 100
 FLOOD_SECONDS = 60
 _KEPT_BYTES = 4096
-# A transaction cannot try again with less, so it stays under Kafka's default limit.
-_TRANSACTION_BYTES = 1_000_000
 
 
 class Origin(VersionedRecord):
@@ -42,9 +42,10 @@ class DeadLetters:
     instead, for the transaction to send.
     """
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, size_limits: SizeLimits) -> None:
         self._settings = settings
-        self._sender = Sender(settings)
+        self._size_limits = size_limits
+        self._sender = Sender(settings, settings.dead_topic)
         self._batcher: Batcher[tuple[Record, str], None] = Batcher(self._write_batch, 100)
         self._recent: deque[float] = deque(maxlen=FLOOD_LETTERS)
         self._alarmed_at = -float("inf")
@@ -53,7 +54,7 @@ class DeadLetters:
     async def write(self, record: Record, reason: str) -> Message | None:
         self._report(record, reason)
         if self._settings.exactly_once:
-            return self._message(record, reason, truncated=record.size > _TRANSACTION_BYTES)
+            return self._largest_that_fits(record, reason)
         await self._batcher.submit((record, reason))
         return None
 
@@ -77,26 +78,32 @@ class DeadLetters:
         return [None] * len(letters)
 
     def _send(self, letters: list[tuple[Record, str]]) -> None:
-        try:
-            self._sender.send([self._message(*letter) for letter in letters])
-        except TooLarge:
-            if len(letters) == 1:
-                self._sender.send([self._message(*letters[0], truncated=True)])
+        while True:
+            messages = [self._largest_that_fits(*letter) for letter in letters]
+            try:
+                self._sender.send(messages)
+            except TooLarge as error:
+                self._size_limits.note_refusal(error.message)
             else:
-                for letter in letters:
-                    self._send([letter])
+                return
 
-    def _message(self, record: Record, reason: str, *, truncated: bool = False) -> Message:
+    def _largest_that_fits(self, record: Record, reason: str) -> Message:
+        for kept_bytes in (None, _KEPT_BYTES, 0):
+            message = self._message(record, reason, kept_bytes)
+            if self._size_limits.fits(message):
+                return message
+        raise TooLarge(message)
+
+    def _message(self, record: Record, reason: str, kept_bytes: int | None) -> Message:
         origin = Origin(
             reason=reason[:1000],
             topic=record.topic,
             partition=record.partition,
             offset=record.offset,
             revision=record.revision,
-            truncated=truncated,
+            truncated=kept_bytes is not None,
         )
-        keep = _KEPT_BYTES if truncated else None
-        key, value = (part and part[:keep] for part in (record.key, record.value))
+        key, value = (part and part[:kept_bytes] for part in (record.key, record.value))
         if key is None and value is None:
             key = b""  # kafka-python sends no message that has neither.
         headers = [(HEADER, origin.to_json())]

@@ -9,7 +9,8 @@ disable_created_metrics()  # type: ignore[no-untyped-call]
 _SECONDS = (0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 
 LAG = Gauge("feedsift_lag", "Records not yet finished in a partition of this worker", ["partition"])
-IN_FLIGHT = Gauge("feedsift_in_flight", "Records that were read and are not finished")
+IN_FLIGHT = Gauge("feedsift_in_flight", "Records that are being worked on")
+PARKED = Gauge("feedsift_parked", "Posts that are set aside, waiting for a slow image host")
 STAGE_SECONDS = Histogram(
     "feedsift_stage_seconds",
     "A post's time in a stage, queueing included: title, fetch, decode, image or write",
@@ -26,6 +27,9 @@ VERDICTS = Counter("feedsift_verdicts", "Verdicts", ["model", "action"])
 IMAGES = Counter("feedsift_images", "What became of each verdict's image", ["status"])
 DELETIONS = Counter("feedsift_deletions", "Deletions")
 DEAD_LETTERS = Counter("feedsift_dead_letters", "Records sent to the dead-letter topic")
+CRASHES = Counter("feedsift_crashes", "Dead letters that an unexpected exception caused")
+SKIPPED = Counter("feedsift_skipped_records", "Records that Kafka deleted before they were read")
+MISKEYED = Counter("feedsift_miskeyed_records", "Records whose key is not their post's id")
 DEAD_LETTER_FLOOD = Gauge("feedsift_dead_letter_flood", "1 while dead letters are flooding in")
 SHADOW = Counter(
     "feedsift_shadow", "Posts for the shadow model: agree, disagree, skipped or failed", ["result"]
@@ -38,6 +42,19 @@ class JudgeMetrics:
 
     def batch(self, graph: str, size: int) -> None:
         BATCH_SIZE.labels(graph).observe(size)
+
+
+_lag_partitions: set[int] = set()
+
+
+def set_lag(by_partition: dict[int, int]) -> None:
+    """Replaces the lag of all partitions. A scrape never finds one missing that is still ours."""
+    for partition, lag in by_partition.items():
+        LAG.labels(partition).set(max(0, lag))
+    for partition in _lag_partitions - by_partition.keys():
+        LAG.remove(partition)
+    _lag_partitions.clear()
+    _lag_partitions.update(by_partition)
 
 
 def count(outcome: Verdict | DeletionMarker) -> None:

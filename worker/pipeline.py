@@ -1,45 +1,84 @@
 """Parses, judges and stores one record. Many records do this at once, independently."""
 
+import time
+import traceback
 from collections import Counter
 
-from feedsift.errors import BadPost, InferenceFailed
+from feedsift.common.logs import log
+from feedsift.errors import BadPost, FeedsiftError, InferenceFailed
 from feedsift.judging.judge import Judge
-from feedsift.kafka.sending import Message
-from feedsift.records.post import Deletion, Post
+from feedsift.kafka.messages import Message
+from feedsift.kafka.sending import TooLarge
+from feedsift.records.post import Deletion, Post, is_keyed_by_id
 from feedsift.records.verdict import DeletionMarker, Outcome, Revision
 
 from . import metrics
+from .crash_guard import CrashGuard
 from .dead_letters import DeadLetters
 from .records import Record, parse_record
 from .shadow import Shadow
 from .sinks import Sinks
 
+_WARN_EVERY_SECONDS = 600
+
 
 class Pipeline:
-    """`process` returns only when the record's offset may be committed.
-
-    A message that it returns must be sent in the same transaction as that offset.
-    """
-
     def __init__(
-        self, judge: Judge, sinks: Sinks, dead_letters: DeadLetters, shadow: Shadow | None
+        self,
+        judge: Judge,
+        sinks: Sinks,
+        dead_letters: DeadLetters,
+        guard: CrashGuard,
+        shadow: Shadow | None,
     ) -> None:
-        self._shadow = shadow
         self._judge = judge
         self._sinks = sinks
         self._dead_letters = dead_letters
+        self._guard = guard
+        self._shadow = shadow
         self._open: Counter[str] = Counter()
         self._newest_written: dict[str, Revision] = {}
+        self._warned_of_keys_at = -float("inf")
 
     async def process(self, record: Record) -> Message | None:
-        try:
-            return await self._decide(parse_record(record.key, record.value), record.revision)
-        except BadPost as error:
-            return await self._dead_letters.write(record, str(error))
-        except InferenceFailed as error:
-            return await self._dead_letters.write(record, f"the model failed on this post: {error}")
+        """Returns only when the record's offset may be committed.
 
-    async def _decide(self, post: Post | Deletion, revision: Revision) -> Message | None:
+        A message that it returns must be sent in the same transaction as that offset. It raises
+        only if the worker itself is broken.
+        """
+        try:
+            post = parse_record(record.key, record.value)
+            self._check_key(record, post.id)
+            message = await self._judge_and_store(post, record.revision)
+        except (BadPost, TooLarge) as error:
+            reason = str(error)
+        except InferenceFailed as error:
+            reason = f"the model failed on this post: {error}"
+        except FeedsiftError:
+            raise
+        except Exception as error:
+            log.error("unexpected error", traceback="".join(traceback.format_exception(error)))
+            await self._guard.note_crash(error)
+            metrics.CRASHES.inc()
+            reason = f"feedsift failed on this post: {error!r}"
+        else:
+            self._guard.note_success()
+            return message
+        return await self._dead_letters.write(record, reason)
+
+    def _check_key(self, record: Record, post_id: str) -> None:
+        if not is_keyed_by_id(record.key, post_id):
+            metrics.MISKEYED.inc()
+            if time.monotonic() - self._warned_of_keys_at > _WARN_EVERY_SECONDS:
+                self._warned_of_keys_at = time.monotonic()
+                log.warning(
+                    "a record's key is not its post's id, so an edit or a deletion can be "
+                    "overtaken by the post that it follows. Key each record by its id",
+                    partition=record.partition,
+                    offset=record.offset,
+                )
+
+    async def _judge_and_store(self, post: Post | Deletion, revision: Revision) -> Message | None:
         self._open[post.id] += 1
         try:
             outcome: Outcome

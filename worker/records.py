@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from feedsift.errors import BadPost
-from feedsift.kafka.sending import Message
+from feedsift.kafka.messages import Message
 from feedsift.records.post import Deletion, Post, load_json, parse_id, parse_post
 from feedsift.records.verdict import Revision
 

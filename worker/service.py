@@ -19,15 +19,18 @@ from feedsift.settings import Settings
 from feedsift.text.language import is_english
 
 from . import metrics
-from .consuming.in_flight import InFlight
-from .consuming.intake import Intake, Started
+from .consuming.in_flight import InFlight, Started
+from .consuming.intake import Intake
 from .consuming.offsets import OffsetTracker
+from .crash_guard import CrashGuard
 from .dead_letters import DeadLetters
 from .health import Health, serve_health
+from .parking import ParkedPosts
 from .pipeline import Pipeline
 from .records import Record
 from .shadow import open_shadow
 from .sinks import Sinks
+from .size_limits import SizeLimits
 
 _LAST_COMMIT_SECONDS = 5
 _CHECK_EVERY_SECONDS = 5
@@ -36,7 +39,7 @@ _CHECK_EVERY_SECONDS = 5
 async def run_worker(settings: Settings) -> None:
     """Runs until SIGTERM or Ctrl-C.
 
-    An unexpected error ends the process, and the group gives its partitions to another worker.
+    If the worker itself is broken it raises, and the group gives its partitions to another.
     """
     # A post changes threads several times, and by default waits 5 ms for the GIL each time.
     sys.setswitchinterval(0.001)
@@ -46,7 +49,9 @@ async def run_worker(settings: Settings) -> None:
     # Longer than the timeouts of all the calls in one turn of the intake's loop.
     health = Health(stuck_after_seconds=6 * settings.connect_seconds + settings.session_seconds)
     in_flight = InFlight(settings.max_in_flight, settings.max_in_flight_bytes)
-    sinks = Sinks(settings, lambda: in_flight.count)
+    parked = ParkedPosts(in_flight, settings.max_parked_posts)
+    size_limits = SizeLimits(settings)
+    sinks = Sinks(settings, size_limits, lambda: in_flight.count)
     decoder = Decoder()
     try:
         async with (
@@ -56,9 +61,14 @@ async def run_worker(settings: Settings) -> None:
             open_shadow(settings, WebImages(fetcher), decoder) as shadow,
             asyncio.TaskGroup() as tasks,
         ):
-            images, observer = WebImages(fetcher), metrics.JudgeMetrics()
             judge = Judge(
-                engine, images, settings, wait_for_engine=True, observer=observer, decoder=decoder
+                engine,
+                WebImages(fetcher, are_new=True),
+                settings,
+                wait_for_engine=True,
+                observer=metrics.JudgeMetrics(),
+                decoder=decoder,
+                parking=parked,
             )
             starting = tasks.create_task(_wait_for_services(judge, sinks, decoder))
             stopped = tasks.create_task(told_to_stop.wait())
@@ -66,8 +76,12 @@ async def run_worker(settings: Settings) -> None:
             if told_to_stop.is_set():
                 starting.cancel()
             else:
-                pipeline = Pipeline(judge, sinks, DeadLetters(settings), shadow)
-                await _consume(settings, pipeline, in_flight, health, tasks, stopped)
+                guard = CrashGuard(judge, told_to_stop)
+                pipeline = Pipeline(judge, sinks, DeadLetters(settings, size_limits), guard, shadow)
+                intake = Intake(settings, in_flight, health, size_limits)
+                await _consume(settings, intake, pipeline, in_flight, parked, tasks, stopped)
+                if guard.failure:
+                    raise guard.failure
     except* FeedsiftError as errors:
         raise errors.exceptions[0] from None
 
@@ -85,32 +99,37 @@ async def _wait_for_services(judge: Judge, sinks: Sinks, decoder: Decoder) -> No
 
 async def _consume(
     settings: Settings,
+    intake: Intake,
     pipeline: Pipeline,
     in_flight: InFlight,
-    health: Health,
+    parked: ParkedPosts,
     tasks: asyncio.TaskGroup,
     stopped: asyncio.Task[Any],
 ) -> None:
     loop = asyncio.get_running_loop()
     metrics.IN_FLIGHT.set_function(lambda: in_flight.count)
+    metrics.PARKED.set_function(lambda: len(parked))
     running: set[asyncio.Task[None]] = set()
 
     async def process(record: Record, tracker: OffsetTracker) -> None:
         in_flight.finish(record, tracker, await pipeline.process(record))
+        parked.note_finished()
 
-    def start(records: Started) -> None:
+    def start(records: list[Started]) -> None:
         for record, tracker in records if not intake.stopping.is_set() else ():
             task = tasks.create_task(process(record, tracker))
             running.add(task)
             task.add_done_callback(running.discard)
 
-    intake = Intake(settings, in_flight, health, lambda new: loop.call_soon_threadsafe(start, new))
-    polling = tasks.create_task(in_background(intake.run))
+    def deliver(records: list[Started]) -> None:
+        loop.call_soon_threadsafe(start, records)
+
+    polling = tasks.create_task(in_background(intake.run, deliver))
     try:
         while not stopped.done():
             await asyncio.wait([stopped], timeout=_CHECK_EVERY_SECONDS)
             gc.collect()
-            if not health.live:
+            if not intake.health.live:
                 raise FeedsiftError("a call to Kafka never returned; ending so as to be restarted")
         log.info("draining", in_flight=in_flight.count)
         intake.draining.set()
@@ -121,6 +140,6 @@ async def _consume(
     with suppress(TimeoutError):
         await asyncio.wait_for(polling, _LAST_COMMIT_SECONDS)
     # What is unfinished was not committed, so the partition's next owner reads it again.
-    log.info("stopped", left_for_the_next_owner=in_flight.count)
+    log.info("stopped", left_for_the_next_owner=in_flight.count + len(parked))
     for task in running:
         task.cancel()

@@ -10,7 +10,7 @@ from feedsift.cache.store import VerdictStore
 from feedsift.common.batching import Batcher
 from feedsift.common.logs import log
 from feedsift.common.retrying import in_background
-from feedsift.errors import FeedsiftError, Unavailable
+from feedsift.errors import Unavailable
 from feedsift.images.decoder import Decoder
 from feedsift.images.sources import ImageSource
 from feedsift.inference.engines import open_engine
@@ -47,7 +47,8 @@ class Shadow:
     async def _compare(self, post: Post, live: Verdict) -> None:
         try:
             other = await self._judge.judge(post, live.revision)
-        except FeedsiftError:
+        except Exception:
+            # Whatever went wrong, the live verdict stands.
             metrics.SHADOW.labels("failed").inc()
             return
         # While Redis is down, the summary misses some posts. The log and the metrics do not.

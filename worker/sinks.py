@@ -7,33 +7,53 @@ from feedsift.cache.publishing import Publisher
 from feedsift.cache.store import VerdictStore
 from feedsift.common.batching import Batcher
 from feedsift.common.retrying import blocking_until_available, in_background, until_available
-from feedsift.kafka.sending import Message, Sender
+from feedsift.kafka.messages import Message
+from feedsift.kafka.sending import Sender, TooLarge
 from feedsift.records.verdict import Outcome
 from feedsift.settings import Settings
+
+from .size_limits import SizeLimits
 
 _MAX_BATCH = 500
 
 
 class Sinks:
-    """`write` returns when both sinks hold the outcome, or a higher revision of its id.
-
-    With `exactly_once` it writes only to Redis, and returns the message for the transaction.
-    It waits out any outage, and never raises because of one.
-    """
-
-    def __init__(self, settings: Settings, posts_in_flight: Callable[[], int]) -> None:
+    def __init__(
+        self, settings: Settings, size_limits: SizeLimits, posts_in_flight: Callable[[], int]
+    ) -> None:
         self._exactly_once = settings.exactly_once
+        self._size_limits = size_limits
         self._store = VerdictStore(settings)
-        self._publisher = Publisher(self._store, Sender(settings))
+        self._publisher = Publisher(self._store, Sender(settings, settings.verdicts_topic))
         self._batcher: Batcher[Outcome, Message | None] = Batcher(
-            partial(in_background, self._write_batch), _MAX_BATCH, posts_in_flight=posts_in_flight
+            partial(in_background, self._write_isolating_failures),
+            _MAX_BATCH,
+            posts_in_flight=posts_in_flight,
         )
 
     async def write(self, outcome: Outcome) -> Message | None:
-        return await self._batcher.submit(outcome)
+        """Returns when Redis and the topic hold this outcome, or a higher revision of its post.
+
+        With `exactly_once` it writes only to Redis, and returns the message for the transaction.
+        It waits out any outage. An exception concerns this outcome, and not the rest of its batch.
+        """
+        message = await self._batcher.submit(outcome)
+        if message and not self._size_limits.fits(message):
+            raise TooLarge(message)
+        return message
 
     async def ready(self) -> None:
         await until_available(lambda: in_background(self._store.ping))
+
+    def _write_isolating_failures(
+        self, outcomes: list[Outcome]
+    ) -> list[Message | Exception | None]:
+        try:
+            return [*self._write_batch(outcomes)]
+        except Exception as error:
+            if len(outcomes) == 1:
+                return [error]
+        return [self._write_isolating_failures([outcome])[0] for outcome in outcomes]
 
     def _write_batch(self, outcomes: list[Outcome]) -> Sequence[Message | None]:
         messages = blocking_until_available(partial(self._publisher.cache, outcomes))

@@ -6,7 +6,7 @@ import time
 import numpy as np
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 
-from feedsift.kafka.sending import Message, post_message
+from feedsift.kafka.messages import Message, post_message
 from feedsift.records.post import Post
 from feedsift.settings import Settings
 from feedsift.stack.processes import Service

@@ -20,6 +20,23 @@ groups:
         expr: max(feedsift_dead_letter_flood) == 1
         labels: { severity: critical }
         annotations: { summary: "A worker wrote 100 dead letters in a minute. See `feedsift dead-letters list`." }
+      # A worker may count these as it starts, before the first scrape, where `increase` sees nothing.
+      - alert: FeedsiftRecordsSkipped
+        expr: |
+          increase(feedsift_skipped_records_total[1h]) > 0
+            or (feedsift_skipped_records_total > 0 unless feedsift_skipped_records_total offset 1h)
+        labels: { severity: critical }
+        annotations: { summary: "Kafka deleted posts before they were read. Keep the posts topic for longer." }
+      - alert: FeedsiftPostsCrash
+        expr: |
+          increase(feedsift_crashes_total[1h]) > 0
+            or (feedsift_crashes_total > 0 unless feedsift_crashes_total offset 1h)
+        labels: { severity: warning }
+        annotations: { summary: "A post tripped a bug, and is a dead letter. The worker's log has the traceback." }
+      - alert: FeedsiftMiskeyedRecords
+        expr: sum(rate(feedsift_miskeyed_records_total[15m])) > 0
+        labels: { severity: warning }
+        annotations: { summary: "Some records are not keyed by their post's id, so edits and deletions can be lost." }
       - alert: FeedsiftImagesUnavailable
         expr: |
           sum(rate(feedsift_images_total{status="unavailable"}[15m]))

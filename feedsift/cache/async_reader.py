@@ -7,6 +7,7 @@ from feedsift.settings import Settings
 
 from .connection import connect_redis, translate_errors
 from .keys import Keys
+from .layout import LayoutTimer, after_following_layout
 from .queries import Query
 
 
@@ -16,11 +17,14 @@ class AsyncReader:
     def __init__(self, settings: Settings) -> None:
         self.keys = Keys(settings.redis_prefix)
         self._settings = settings
+        self._layout = LayoutTimer(settings)
         # A connection belongs to the loop that opened it.
         self._clients: dict[asyncio.AbstractEventLoop, Any] = {}
 
     async def run[Result](self, query: Query[Result]) -> Result:
         answer = None
+        if self._layout.is_due():
+            query = after_following_layout(self.keys, query, self._layout)
         with translate_errors(self._settings):
             while True:
                 try:

@@ -62,7 +62,28 @@ def translate_errors(settings: Settings) -> Iterator[None]:
     except (redis.RedisError, redis.exceptions.RedisClusterException) as error:
         # A failed pipeline quotes its command, and a Sentinel's error its connection options.
         reason = str(error).rpartition("caused error: ")[2].partition(" : ")[0]
+        address = without_secrets(settings.redis)
         raise Unavailable(
-            f"Redis at {without_secrets(settings.redis)} cannot be used ({reason}). "
-            "Set FEEDSIFT_REDIS to your server, or start a local one with `feedsift up`."
+            f"Redis at {address} cannot be used ({reason}). {_fix_for(error, settings)}"
         ) from None
+
+
+def _fix_for(error: Exception, settings: Settings) -> str:
+    # A cluster's client wraps the cause.
+    causes = [error, error.__cause__]
+    if any(isinstance(cause, redis.AuthenticationError) for cause in causes):
+        return "The login failed. Check the user and the password in FEEDSIFT_REDIS."
+    # Inside a script, a denied command is a plain error.
+    is_denied = "user executing the script" in str(error) or "ACL failure" in str(error)
+    if is_denied or any(isinstance(c, redis.exceptions.NoPermissionError) for c in causes):
+        keys = f"{settings.redis_prefix}:*"
+        return f"An ACL denies this user access. It needs scripts, and to write the keys `{keys}`."
+    if isinstance(error, redis.ReadOnlyError):
+        return "It is a replica. Give the master's address, or Sentinel's."
+    if isinstance(error, redis.OutOfMemoryError):
+        return "It is full. Raise maxmemory, or lower FEEDSIFT_TTL_SECONDS."
+    if isinstance(error, redis.ResponseError):
+        return "The server answered with this error; its log may say more."
+    if "redis" in settings.model_fields_set:
+        return "Check that it and its replicas run, and the address in FEEDSIFT_REDIS."
+    return "Set FEEDSIFT_REDIS to your server, or start a local one with `feedsift up`."

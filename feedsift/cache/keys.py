@@ -5,15 +5,30 @@ from zlib import crc32
 
 # A verdict and its index entries are in one cluster slot, so that a script changes them together.
 SHARDS = 16
+_PLAIN_TAGS = [str(number) for number in range(SHARDS)]
+# The plain tags' slots bunch together. Each of these is in the middle of its sixteenth of them.
+_SPREAD_TAGS = [
+    f"s{number}"
+    for number in (185, 678, 853, 943, 193, 28, 845, 955, 905, 815, 78, 378, 408, 518, 628, 738)
+]
 
 
 class Keys:
     def __init__(self, prefix: str) -> None:
         self._root = f"{prefix}:1:"
-        self.shards = [f"{self._root}{{{number}}}:" for number in range(SHARDS)]
         self.feed = f"{self._root}feed"
         self.shadows = f"{self._root}shadows"
-        self.every_verdict = re.sub(r"([*?\[\]\\])", r"\\\1", self._root) + "*}:verdict:*"
+        self.layout = f"{self._root}layout"
+        escaped = re.sub(r"([*?\[\]\\])", r"\\\1", self._root)
+        self.every_verdict = escaped + "*}:verdict:*"
+        self.every_plain_key = escaped + "{[0-9]*"
+        self.use_tags(spread=False)
+
+    def use_tags(self, *, spread: bool) -> None:
+        self.is_spread = spread
+        self.shards = [
+            f"{self._root}{{{tag}}}:" for tag in (_SPREAD_TAGS if spread else _PLAIN_TAGS)
+        ]
 
     def shard(self, post_id: str) -> str:
         return self.shards[crc32(post_id.encode()) % SHARDS]

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from feedsift.kafka.sending import Message, Sender
+from feedsift.kafka.messages import Message
+from feedsift.kafka.sending import Sender
 from feedsift.records.verdict import DeletionMarker, Outcome, Verdict
 
 from .activity import announce

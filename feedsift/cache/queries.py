@@ -27,7 +27,8 @@ def in_pipeline(command: str, calls: Iterable[Sequence[object]]) -> Step:
     return step
 
 
-def get_values(keys: list[Any]) -> Query[list[bytes | None]]:
+def get_values(names: Iterable[Any]) -> Query[list[bytes | None]]:
+    keys = [*names]
     if not keys:
         return []
     # In a cluster, one MGET cannot span slots, so its client has a method that splits the call.
@@ -36,5 +37,5 @@ def get_values(keys: list[Any]) -> Query[list[bytes | None]]:
 
 def get_verdicts(keys: Keys, ids: Iterable[str]) -> Query[list[Verdict | None]]:
     """In the order of `ids`. A post that is unknown or deleted gives None."""
-    texts = yield from get_values([keys.verdict(post_id) for post_id in ids])
+    texts = yield from get_values(map(keys.verdict, ids))
     return list(map(parse_verdict, texts))

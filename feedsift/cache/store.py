@@ -16,7 +16,9 @@ from feedsift.settings import Settings
 
 from .connection import connect_redis, translate_errors
 from .keys import Keys
+from .layout import LayoutTimer, after_following_layout, claim_layout
 from .queries import Query, get_values
+from .replication import Replication
 
 _WRITE = Path(__file__).with_name("write.lua").read_text()
 _WRITE_DIGEST = hashlib.sha1(_WRITE.encode(), usedforsecurity=False).hexdigest()
@@ -52,9 +54,13 @@ class VerdictStore:
         self.settings = settings
         self.keys = Keys(settings.redis_prefix)
         self._client: Any = None
+        self._replication = Replication(settings.connect_seconds / 2)
+        self._layout_read, self._layout_claimed = LayoutTimer(settings), LayoutTimer(settings)
 
     def run[Result](self, query: Query[Result]) -> Result:
         answer = None
+        if self._layout_read.is_due():
+            query = after_following_layout(self.keys, query, self._layout_read)
         with self.connected() as client:
             while True:
                 try:
@@ -65,7 +71,7 @@ class VerdictStore:
 
     def read(self, ids: Sequence[str]) -> list[bytes | None]:
         """The stored JSON of each post's verdict or deletion marker."""
-        return self.run(get_values([self.keys.verdict(post_id) for post_id in ids]))
+        return self.run(get_values(map(self.keys.verdict, ids)))
 
     def write(self, outcomes: Sequence[Outcome], *, restoring: bool = False) -> list[Written]:
         """Applies the moderator's decision to each outcome, if there is one, and stores it.
@@ -73,6 +79,7 @@ class VerdictStore:
         With `restoring`, a verdict gets only the rest of its time to live, and does not replace
         one of the same revision that was decided later.
         """
+        self._claim_layout()
         results: dict[int, Written] = {}
         decisions = dict.fromkeys(range(len(outcomes)), b"")
         now = datetime.now(UTC)
@@ -90,42 +97,46 @@ class VerdictStore:
 
     def keep_decisions(self, decisions: Sequence[Decision]) -> None:
         """Stores decisions without their posts, since a deleted title must not stay in Redis."""
+        self._claim_layout()
+        texts = {self.keys.decision(d.id): d.model_dump_json(exclude={"post"}) for d in decisions}
         with self.connected() as client:
             pipeline = client.pipeline(transaction=False)
-            for decision in decisions:
-                text = decision.model_dump_json(exclude={"post"})
-                pipeline.set(self.keys.decision(decision.id), text, ex=_DECISION_SECONDS)
-            pipeline.execute()
+            for key, text in texts.items():
+                pipeline.set(key, text, ex=_DECISION_SECONDS)
+            self._replication.execute(client, pipeline, texts)
 
     def scan(self) -> Iterator[list[bytes]]:
         """Pages of every verdict and deletion marker."""
         with self.connected() as client:
             keys = client.scan_iter(self.keys.every_verdict, count=_PAGE)
             for page in batched(keys, _PAGE):
-                yield [text for text in self.run(get_values([*page])) if text]
+                yield [text for text in self.run(get_values(page)) if text]
 
     def ping(self) -> None:
         with self.connected() as client:
             client.ping()
 
-    def describe_servers(self) -> list[dict[str, Any]]:
-        """`INFO` of each server that takes writes."""
-        with self.connected() as client:
-            if isinstance(client, redis.RedisCluster):
-                return [client.get_redis_connection(n).info() for n in client.get_primaries()]
-            return [client.info()]
-
     def close(self) -> None:
-        if self._client is not None:
-            self._client.close()
+        if client := self._client:
+            client.close()
 
     @contextmanager
     def connected(self) -> Iterator[Any]:
         """Gives redis-py's client, and turns its errors into `Unavailable`."""
         with translate_errors(self.settings):
-            if self._client is None:
-                self._client = connect_redis(self.settings)
-            yield self._client
+            client = self._client = self._client or connect_redis(self.settings)
+            try:
+                yield client
+            except redis.RedisError:
+                # After a failover behind one address, the open connections lead to the old master.
+                self._client = None
+                raise
+
+    def _claim_layout(self) -> None:
+        if self._layout_claimed.is_due():
+            with self.connected() as client:
+                claim_layout(client, self.keys, self.settings.ttl_seconds)
+            self._layout_claimed.note_checked()
 
     def _write_call(
         self, outcome: Outcome, decision: bytes, now: datetime, expired: str, restoring: bool
@@ -153,7 +164,7 @@ class VerdictStore:
                 pipeline = client.pipeline(transaction=False)
                 for call in calls:
                     pipeline.execute_command("EVALSHA", _WRITE_DIGEST, 2, *call)
-                return list(pipeline.execute())
+                return self._replication.execute(client, pipeline, {call.shard for call in calls})
 
             try:
                 return run()

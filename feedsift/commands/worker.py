@@ -56,7 +56,7 @@ def rescore(
     dry_run: Annotated[bool, Option("--dry-run", help="Only count.")] = False,
     model: options.Model = None,
 ) -> None:
-    """Send posts through again whose image was unavailable, or that an older model judged."""
+    """Send posts through again whose image could not be had, or that an older model judged."""
     import asyncio
 
     from feedsift.settings import load_settings
@@ -94,7 +94,7 @@ def shadow(
 
 @letters.command("list")
 def list_letters(
-    replayed_too: Annotated[bool, Option("--all", help="Also those that were replayed.")] = False,
+    replayed_too: Annotated[bool, Option("--all", help="Also the replayed and discarded.")] = False,
     kafka: options.Kafka = None,
 ) -> None:
     """Print each letter's reason, origin and bytes as JSON Lines."""
@@ -114,3 +114,12 @@ def replay(kafka: options.Kafka = None) -> None:
     from feedsift.worker.repairs.replay import replay_letters
 
     replay_letters(load_settings(kafka=kafka))
+
+
+@letters.command()
+def discard(kafka: options.Kafka = None) -> None:
+    """Stop the letters from waiting, without sending them again. `list --all` still shows them."""
+    from feedsift.settings import load_settings
+    from feedsift.worker.repairs.replay import discard_letters
+
+    discard_letters(load_settings(kafka=kafka))

@@ -1,6 +1,5 @@
 """The log of long-running commands: readable on a terminal, JSON Lines elsewhere."""
 
-import logging
 import sys
 
 import structlog
@@ -17,5 +16,3 @@ structlog.configure(
     ],
     logger_factory=lambda *_: structlog.WriteLogger(sys.stderr),
 )
-# kafka-python logs every reconnection attempt. We report an outage ourselves, once in a while.
-logging.getLogger("kafka").setLevel(logging.CRITICAL)

@@ -3,6 +3,8 @@
 import asyncio
 import os
 
+import numpy as np
+
 from feedsift.common.batching import Batcher
 from feedsift.common.logs import log
 from feedsift.errors import UnusableImage
@@ -25,7 +27,7 @@ class Decoder:
         self._idle: asyncio.LifoQueue[DecoderProcess] = asyncio.LifoQueue()
         for process in self._all:
             self._idle.put_nowait(process)
-        self._batcher: Batcher[Job, Pixels] = Batcher(self._run, _IMAGES_AT_ONCE, processes)
+        self._batcher: Batcher[Job, bytes] = Batcher(self._run, _IMAGES_AT_ONCE, processes)
 
     async def start(self) -> None:
         """Starts the processes ahead of need. Call it before `prepare`, or not at all."""
@@ -33,18 +35,26 @@ class Decoder:
 
     async def prepare(self, data: bytes, size: int) -> Pixels:
         """Gives the image as a square of `size` RGB pixels, or raises `UnusableImage`."""
-        if len(data) <= LARGE_BYTES:
-            return await self._batcher.submit(Job(data, size))
+        pixels = await self._submit(Job(data, size))
+        return np.frombuffer(pixels, np.uint8).reshape(size, size, 3)
+
+    async def thumbnail(self, data: bytes, size: int) -> bytes:
+        """Gives a new JPEG whose shorter side has `size` pixels, or raises `UnusableImage`."""
+        return await self._submit(Job(data, size, as_thumbnail=True))
+
+    async def _submit(self, job: Job) -> bytes:
+        if len(job.data) <= LARGE_BYTES:
+            return await self._batcher.submit(job)
         # A large file goes alone, so that it delays no others and its memory is freed early.
-        (result,) = await self._run([Job(data, size)])
+        (result,) = await self._run([job])
         if isinstance(result, UnusableImage):
             raise UnusableImage(result.problem)
         return result
 
-    async def _run(self, jobs: list[Job]) -> list[Pixels | UnusableImage]:
+    async def _run(self, jobs: list[Job]) -> list[bytes | UnusableImage]:
         process = await self._idle.get()
         try:
-            return await process.prepare(jobs)
+            return await process.run(jobs)
         except DecoderDied:
             log.warning("a decoder ended; trying its images one by one", images=len(jobs))
             # The process may just have been killed. An image is blamed only if it fails alone.
@@ -53,8 +63,8 @@ class Decoder:
             self._idle.put_nowait(process)
 
 
-async def _alone(process: DecoderProcess, job: Job) -> Pixels | UnusableImage:
+async def _alone(process: DecoderProcess, job: Job) -> bytes | UnusableImage:
     try:
-        return (await process.prepare([job]))[0]
+        return (await process.run([job]))[0]
     except DecoderDied:
         return UnusableImage("unreadable")

@@ -1,8 +1,8 @@
 """One child process that decodes images, and the protocol between it and its parent.
 
-The parent writes a batch's files into shared memory, and sends their lengths as a line of JSON. The
-child appends the pixels, and answers with one status byte for each image. It also sends one byte
-when it has started.
+The parent writes a batch's files into shared memory, and sends their jobs as a line of JSON. The
+child appends the results there, and answers with a number for each image: the length of its result,
+or its problem. It also sends one number when it has started.
 """
 
 import asyncio
@@ -16,23 +16,37 @@ import subprocess
 import sys
 import tempfile
 import weakref
+from array import array
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, get_args
 
-import numpy as np
+from PIL import AvifImagePlugin
 
 from feedsift.errors import FeedsiftError, ImageProblem, UnusableImage
 
-from .preparation import Pixels, prepare_image
+from . import decoding_memory
+from .preparation import Allowance, make_thumbnail, prepare_image
 
 _PROBLEMS: tuple[ImageProblem, ...] = get_args(ImageProblem)
-_DONE = 255
+_ANSWER_BYTES = 4
+# The C library would otherwise keep a large image's memory, in each of these processes.
+_CHILD_ENV = {
+    "OPENBLAS_NUM_THREADS": "1",
+    "MALLOC_MMAP_THRESHOLD_": str(4 * 2**20),
+    "MALLOC_TRIM_THRESHOLD_": str(16 * 2**20),
+}
 _MFD_CLOEXEC = 1
 
 
 class Job(NamedTuple):
+    """Its result is the bytes of `prepare_image`, or of `make_thumbnail`."""
+
     data: bytes
     size: int
+    as_thumbnail: bool = False
 
 
 class DecoderDied(Exception):
@@ -79,7 +93,7 @@ class DecoderProcess:
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 pass_fds=files,
-                env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+                env=os.environ | _CHILD_ENV,
                 # Ctrl-C is for the parent, which still has posts to finish.
                 process_group=0,
             )
@@ -89,22 +103,21 @@ class DecoderProcess:
         except DecoderDied:
             raise FeedsiftError("the process that decodes images did not start") from None
 
-    async def prepare(self, jobs: list[Job]) -> list[Pixels | UnusableImage]:
+    async def run(self, jobs: list[Job]) -> list[bytes | UnusableImage]:
         await self.start()
-        end = os.pwritev(self._shared.descriptor, [job.data for job in jobs], 0)
-        request = json.dumps([(len(job.data), job.size) for job in jobs])
-        answers = await self._request(f"{request}\n".encode(), len(jobs))
-        results = [
-            np.empty((size, size, 3), np.uint8)
-            if answer == _DONE
-            else UnusableImage(_PROBLEMS[answer])
-            for (_, size), answer in zip(jobs, answers, strict=True)
-        ]
-        places = [result.data for result in results if isinstance(result, np.ndarray)]
-        os.preadv(self._shared.descriptor, places, end)
+        at = os.pwritev(self._shared.descriptor, [job.data for job in jobs], 0)
+        request = json.dumps([(len(job.data), job.size, job.as_thumbnail) for job in jobs])
+        results: list[bytes | UnusableImage] = []
+        for answer in await self._request(f"{request}\n".encode(), len(jobs)):
+            if answer < 0:
+                results.append(UnusableImage(_PROBLEMS[~answer]))
+            else:
+                results.append(os.pread(self._shared.descriptor, answer, at))
+                at += answer
         return results
 
-    async def _request(self, request: bytes, length: int) -> bytes:
+    async def _request(self, request: bytes, answers: int) -> list[int]:
+        length = answers * _ANSWER_BYTES
         loop, answer = asyncio.get_running_loop(), b""
         try:
             await loop.sock_sendall(self._socket, request)
@@ -117,7 +130,7 @@ class DecoderProcess:
                 self._stop()
         if len(answer) != length:
             raise DecoderDied
-        return answer
+        return array("i", answer).tolist()
 
 
 def _end(child: subprocess.Popen[bytes], channel: socket.socket) -> None:
@@ -126,34 +139,40 @@ def _end(child: subprocess.Popen[bytes], channel: socket.socket) -> None:
     child.wait()
 
 
-class _FileLock:
-    """A lock between processes, which the system frees if its holder dies."""
-
-    def __init__(self, file: int) -> None:
-        self._file = file
-
-    def __enter__(self) -> None:
-        fcntl.lockf(self._file, fcntl.LOCK_EX)
-
-    def __exit__(self, *_: object) -> None:
-        fcntl.lockf(self._file, fcntl.LOCK_UN)
+@contextmanager
+def _allowance(large_image_lock: int, needed: int) -> Iterator[None]:
+    with ExitStack() as held:
+        if needed > decoding_memory.SMALL_BYTES:
+            # The system frees this lock if its holder dies.
+            fcntl.lockf(large_image_lock, fcntl.LOCK_EX)
+            held.callback(fcntl.lockf, large_image_lock, fcntl.LOCK_UN)
+        with decoding_memory.limited_to(needed):
+            yield
 
 
-def _serve(shared: int, large_image_lock: _FileLock, max_cpu_seconds: float) -> None:
-    channel = sys.stdin.buffer
-    os.write(channel.fileno(), bytes([_DONE]))
+def _run(job: Job, allowance: Allowance) -> bytes | memoryview:
+    if job.as_thumbnail:
+        return make_thumbnail(job.data, job.size, allowance)
+    return prepare_image(job.data, job.size, allowance).data
+
+
+def _serve(shared: int, large_image_lock: int, max_cpu_seconds: float) -> None:
+    channel, allowance = sys.stdin.buffer, partial(_allowance, large_image_lock)
+    # Each thread's stack would count against the memory limit, and other processes use the cores.
+    AvifImagePlugin.DEFAULT_MAX_THREADS = 1
+    os.write(channel.fileno(), array("i", [0]))
     for request in map(json.loads, channel):
-        at, end, answers = 0, sum(length for length, _ in request), bytearray()
-        for length, size in request:
+        at, end, answers = 0, sum(length for length, *_ in request), array("i")
+        for length, size, as_thumbnail in request:
             # When this timer runs out, the kernel ends the process, even inside a C library.
             signal.setitimer(signal.ITIMER_PROF, max_cpu_seconds)
             try:
-                pixels = prepare_image(os.pread(shared, length, at), size, large_image_lock)
+                result = _run(Job(os.pread(shared, length, at), size, as_thumbnail), allowance)
             except UnusableImage as error:
-                answers.append(_PROBLEMS.index(error.problem))
+                answers.append(~_PROBLEMS.index(error.problem))
             else:
-                end += os.pwrite(shared, pixels.data, end)
-                answers.append(_DONE)
+                answers.append(os.pwrite(shared, result, end))
+                end += answers[-1]
             at += length
         os.write(channel.fileno(), answers)
 
@@ -161,4 +180,4 @@ def _serve(shared: int, large_image_lock: _FileLock, max_cpu_seconds: float) -> 
 if __name__ == "__main__":
     # A parent that was killed needs no answer, and no traceback.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    _serve(int(sys.argv[1]), _FileLock(int(sys.argv[2])), float(sys.argv[3]))
+    _serve(int(sys.argv[1]), int(sys.argv[2]), float(sys.argv[3]))

@@ -1,10 +1,9 @@
 """One attempt to download an image, within limits of address, time, size and rate."""
 
 import asyncio
-import time
 from contextlib import ExitStack
 from functools import lru_cache, partial
-from typing import Self
+from typing import Self, get_args
 
 import aiohttp
 from yarl import URL
@@ -13,10 +12,11 @@ from feedsift.errors import UnusableImage
 from feedsift.settings import Settings
 
 from .address_guard import NotPublic, open_public_socket, parse_url
+from .body_budget import BodyBudget, Reservation
 from .deadline import Deadline
-from .hosts import HostState, retry_after_seconds
+from .hosts import HostState, Speed
 from .preparation import LARGE_BYTES
-from .shared_download import DownloadResult
+from .shared_download import DownloadResult, SharedDownload
 
 MAX_REDIRECTS = 5
 
@@ -26,7 +26,7 @@ _HEADERS = {
     "User-Agent": "feedsift (image fetcher for moderation)",
 }
 _REDIRECTS = (301, 302, 303, 307, 308)
-_LARGE_DOWNLOADS = 8
+_CONNECTIONS_PER_SPEED = 256
 
 
 class Downloader:
@@ -36,7 +36,10 @@ class Downloader:
         self._settings = settings
         self._allowed = {host.lower() for host in settings.image_allowed_hosts}
         self._host = lru_cache(4096)(lambda _origin: HostState(settings.image_host_connections))
-        self._large_slots = asyncio.Semaphore(_LARGE_DOWNLOADS)
+        self._budget = BodyBudget(settings.image_max_bytes)
+        # Slow hosts share one limit, so that however many there are, fast ones still get through.
+        connections = max(_CONNECTIONS_PER_SPEED, 2 * settings.image_host_connections)
+        self._connections = {speed: asyncio.Semaphore(connections) for speed in get_args(Speed)}
 
     async def __aenter__(self) -> Self:
         session = partial(
@@ -55,22 +58,19 @@ class Downloader:
         await self._guarded.close()
         await self._trusted.close()
 
-    async def attempt(self, url: str, slots: ExitStack) -> DownloadResult:
-        """Returns the body or the problem. A large body's slot is freed with `slots`."""
-        with ExitStack() as taken:
-            try:
-                body = await self._follow_redirects(url, taken)
-            except UnusableImage as error:
-                return error.problem
-            slots.push(taken.pop_all())
-        return body
+    async def attempt(self, url: str, shared: SharedDownload) -> DownloadResult:
+        """Returns the body or the problem. A large body's memory is freed with `shared.memory`."""
+        try:
+            return await self._follow_redirects(url, shared)
+        except UnusableImage as error:
+            return error.problem
 
-    async def _follow_redirects(self, address: str, slots: ExitStack) -> bytes:
+    async def _follow_redirects(self, address: str, shared: SharedDownload) -> bytes:
         deadline = Deadline(self._settings.image_deadline_seconds)
         try:
             url = parse_url(address)
             for _ in range(MAX_REDIRECTS + 1):
-                answer = await self._get(url, deadline, slots)
+                answer = await self._get(url, deadline, shared)
                 if isinstance(answer, bytes):
                     return answer
                 url = parse_url(answer, url)
@@ -83,44 +83,57 @@ class Downloader:
             raise UnusableImage("unavailable") from error
         raise UnusableImage("gone")
 
-    async def _get(self, url: URL, deadline: Deadline, slots: ExitStack) -> bytes | str:
+    async def _get(self, url: URL, deadline: Deadline, shared: SharedDownload) -> bytes | str:
         """Returns the body, or the address that the host redirects to."""
         host = self._host((url.host, url.port))
+        shared.is_slow = partial(self._is_slow, host)
         allowed = not self._allowed.isdisjoint((url.host, f"{url.host}:{url.port}"))
         session = self._trusted if allowed else self._guarded
         async with host.slots:
             await host.wait_until_allowed()
-            try:
-                async with deadline, session.get(url, allow_redirects=False) as response:
-                    host.timeouts = 0
-                    if response.status in _REDIRECTS and "Location" in response.headers:
-                        return response.headers["Location"]
-                    if response.status in (408, 425, 429) or response.status >= 500:
-                        pause = retry_after_seconds(response.headers.get("Retry-After"))
-                        host.paused_until = max(host.paused_until, time.monotonic() + pause)
-                        raise UnusableImage("unavailable")
-                    if response.status != 200:
-                        raise UnusableImage("gone")
-                    return await self._read(response, deadline, slots)
-            except TimeoutError:
-                host.timed_out()
-                raise
+            async with self._connections[host.speed]:
+                with host.request(deadline.seconds_spent), ExitStack() as memory:
+                    async with deadline, session.get(url, allow_redirects=False) as response:
+                        if response.status in _REDIRECTS and "Location" in response.headers:
+                            return response.headers["Location"]
+                        if response.status in (408, 425, 429) or response.status >= 500:
+                            host.pause(response.headers.get("Retry-After"))
+                            raise UnusableImage("unavailable")
+                        if response.status != 200:
+                            raise UnusableImage("gone")
+                        body = await self._read(response, host, deadline, memory)
+                    shared.memory.push(memory.pop_all())
+                    return body
+
+    def _is_slow(self, host: HostState) -> bool:
+        speed = host.speed
+        return speed == "slow" or (speed == "unknown" and self._connections[speed].locked())
 
     async def _read(
-        self, response: aiohttp.ClientResponse, deadline: Deadline, slots: ExitStack
+        self,
+        response: aiohttp.ClientResponse,
+        host: HostState,
+        deadline: Deadline,
+        memory: ExitStack,
     ) -> bytes:
         limit = self._settings.image_max_bytes
         if (response.content_length or 0) > limit:
             raise UnusableImage("too_large")
+        # A compressed body's length says nothing about its size in memory.
+        declared = 0 if "Content-Encoding" in response.headers else response.content_length or 0
+        reservation: Reservation | None = None
         chunks, size = [], 0
         async for chunk in response.content.iter_any():
-            if size <= LARGE_BYTES < size + len(chunk):
-                deadline.stop()
-                await self._large_slots.acquire()
-                slots.callback(self._large_slots.release)
-                deadline.start()
             chunks.append(chunk)
             size += len(chunk)
             if size > limit:
                 raise UnusableImage("too_large")
+            if reservation:
+                reservation.note_received(size)
+            elif max(size, declared) > LARGE_BYTES:
+                reservation = Reservation(host, declared or limit, deadline)
+                memory.callback(self._budget.release, reservation)
+                await self._budget.reserve(reservation)
+        if reservation:
+            self._budget.note_downloaded(reservation, size)
         return b"".join(chunks)

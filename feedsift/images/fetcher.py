@@ -34,22 +34,36 @@ class ImageFetcher:
         with ExitStack() as in_use:
             return await self.fetch_holding_memory(url, in_use)
 
-    async def fetch_holding_memory(self, url: str, in_use: ExitStack) -> bytes:
+    async def fetch_holding_memory(
+        self, url: str, in_use: ExitStack, *, is_new: bool = False
+    ) -> bytes:
         """Like `fetch`, but a large body counts against the memory limit until `in_use` ends.
 
-        That keeps downloads from running ahead of the decoders.
+        That keeps downloads from running ahead of the decoders. With `is_new`, a file that is
+        not found is asked for again, since a CDN may not have it yet.
         """
-        if url not in self._running:
-            self._running[url] = download = SharedDownload(partial(self._with_retries, url))
-            download.task.add_done_callback(lambda _: self._running.pop(url))
-        return await self._running[url].join(in_use)
+        download = self._running.get(url)
+        if download is None or download.task.cancelling():
+            download = self._running[url] = SharedDownload(partial(self._with_retries, url, is_new))
+            download.task.add_done_callback(partial(self._forget, url))
+        return await download.join(in_use)
 
-    async def _with_retries(self, url: str, slots: ExitStack) -> DownloadResult:
+    def is_slow(self, url: str) -> bool:
+        return url in self._running and self._running[url].is_slow()
+
+    def _forget(self, url: str, task: asyncio.Task[DownloadResult]) -> None:
+        if url in self._running and self._running[url].task is task:
+            del self._running[url]
+
+    async def _with_retries(self, url: str, is_new: bool, shared: SharedDownload) -> DownloadResult:
         # A plain loop, because tenacity would cost a twentieth of the worker's CPU time here.
-        result = await self._downloader.attempt(url, slots)
+        result = await self._downloader.attempt(url, shared)
         for retry in range(self._settings.image_attempts - 1):
-            if result != "unavailable":
+            pause = min(2**retry, 10)
+            if result == "unavailable":
+                pause = random.uniform(0, pause / 2)
+            elif result != "gone" or not is_new:
                 break
-            await asyncio.sleep(random.uniform(0, min(2**retry, 10) / 2))
-            result = await self._downloader.attempt(url, slots)
+            await asyncio.sleep(pause)
+            result = await self._downloader.attempt(url, shared)
         return result

@@ -2,7 +2,8 @@
 
 import io
 import threading
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable
+from contextlib import AbstractContextManager, closing, nullcontext
 
 import numpy as np
 import pic_scale
@@ -11,17 +12,21 @@ from PIL import Image, ImageOps
 
 from feedsift.errors import UnusableImage
 
-Pixels = NDArray[np.uint8]
-Lock = AbstractContextManager[object]
+from . import decoding_memory
 
-MAX_PIXELS = 50_000_000
+Pixels = NDArray[np.uint8]
+Size = tuple[int, int]
+# Called with the bytes that decoding will need, and entered for as long as that takes.
+Allowance = Callable[[int], AbstractContextManager[object]]
+
+# Above the 108 million of a phone's largest pictures. Memory is limited apart from this.
+MAX_PIXELS = 110_000_000
 # A real JPEG has about ten scans. Each costs a pass over all pixels, and takes only a few bytes.
 MAX_SCANS = 500
 LARGE_BYTES = 512 * 1024
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "AVIF")
-# Larger images are decoded one at a time, which bounds memory.
-_LARGE_PIXELS = 4_000_000
+_STRIP_PIXELS = 2**20
 _large_image_lock = threading.Lock()
 # Which cells of a 16 x 8 grid are brighter than the mean in imgur's "image removed" notice.
 _REMOVED_NOTICE = np.unpackbits(
@@ -32,12 +37,16 @@ _REMOVED_NOTICE = np.unpackbits(
 Image.MAX_IMAGE_PIXELS = None
 
 
-def prepare_image(data: bytes, size: int, large_image_lock: Lock = _large_image_lock) -> Pixels:
+def _one_large_at_a_time(needed: int) -> AbstractContextManager[object]:
+    return _large_image_lock if needed > decoding_memory.SMALL_BYTES else nullcontext()
+
+
+def prepare_image(data: bytes, size: int, allowance: Allowance = _one_large_at_a_time) -> Pixels:
     """Gives the picture as a square of RGB bytes, or raises `UnusableImage`.
 
     Every picture is stretched to the same size, so a model cannot learn from the original's.
     """
-    return np.asarray(_decode(data, size, large_image_lock, square=True))
+    return np.asarray(_decode(data, size, lambda _: (size, size), allowance))
 
 
 def open_picture(data: bytes, at_least: int) -> Image.Image:
@@ -45,28 +54,46 @@ def open_picture(data: bytes, at_least: int) -> Image.Image:
 
     A larger one is reduced until its shorter side has `at_least` pixels.
     """
-    return _decode(data, at_least, _large_image_lock, square=False)
+    return _decode(data, at_least, lambda s: _scaled(s, at_least / min(s)), _one_large_at_a_time)
 
 
-def _decode(data: bytes, size: int, large_image_lock: Lock, *, square: bool) -> Image.Image:
+def make_thumbnail(data: bytes, size: int, allowance: Allowance) -> bytes:
+    """A new JPEG whose shorter side has at most `size` pixels, and its longer four times that."""
+    picture = _decode(data, size, lambda s: _scaled(s, size / max(min(s), max(s) / 4)), allowance)
+    picture.save(file := io.BytesIO(), "JPEG", quality=85, comment=b"")
+    return file.getvalue()
+
+
+def _scaled(size: Size, factor: float) -> Size:
+    width, height = (max(1, round(side * min(1, factor))) for side in size)
+    return width, height
+
+
+def _decode(
+    data: bytes, at_least: int, target_for: Callable[[Size], Size], allowance: Allowance
+) -> Image.Image:
     try:
         image = Image.open(io.BytesIO(data), formats=_FORMATS)
         pixels = image.width * image.height
         if pixels > MAX_PIXELS or (image.format in ("JPEG", "MPO") and _scans(data) > MAX_SCANS):
             raise UnusableImage("too_large")
-        with large_image_lock if pixels > _LARGE_PIXELS else nullcontext(), image:
-            image.draft("RGB", (size, size))
+        needed = decoding_memory.needed_for_coefficients(image, data)
+        image.draft("RGB", (at_least, at_least))
+        needed += decoding_memory.needed_for_pixels(image)
+        if needed > decoding_memory.MAX_BYTES:
+            raise UnusableImage("too_large")
+        # Closing the image frees its pixels before another process may decode a large one.
+        with allowance(needed), closing(image):
             # Given the whole file at once, the decoder takes the GIL only once.
             image.decodermaxblock = len(data)
             ImageOps.exif_transpose(image, in_place=True)
             if _is_removed_notice(image):
                 raise UnusableImage("gone")
-            scale = min(1, size / min(image.size))
-            fitted = (round(image.width * scale), round(image.height * scale))
-            target = (size, size) if square else fitted
-            return _resized(_on_white(image), target)
+            return _resized_on_white(image, target_for(image.size))
     except UnusableImage:
         raise
+    except MemoryError as error:
+        raise UnusableImage("too_large") from error
     except Exception as error:  # Decoders raise many types on damaged files.
         raise UnusableImage("unreadable") from error
 
@@ -77,12 +104,23 @@ def _scans(jpeg: bytes) -> int:
     return sum(int(np.count_nonzero(values == 0xDAFF)) for values in pairs)
 
 
-def _resized(image: Image.Image, size: tuple[int, int]) -> Image.Image:
+def _resized_on_white(image: Image.Image, size: Size) -> Image.Image:
     """Resizes as Pillow's bicubic filter does, but three times as fast."""
     across, down = (max(1, have // (2 * want)) for have, want in zip(image.size, size, strict=True))
-    if across * down > 1:
-        image = image.reduce((across, down))
-    resized: Image.Image = pic_scale.resize(image, size, pic_scale.Resampling.CATMULL_ROM)
+
+    def reduced(part: Image.Image) -> Image.Image:
+        return _on_white(part).reduce((across, down)) if across * down > 1 else _on_white(part)
+
+    rows = down * max(1, _STRIP_PIXELS // (image.width * down))
+    if rows >= image.height or (image.mode == "RGB" and not image.has_transparency_data):
+        smaller = reduced(image)
+    else:
+        # Strip by strip gives the same pixels, without full-size copies in other modes.
+        smaller = Image.new("RGB", (-(-image.width // across), -(-image.height // down)))
+        for top in range(0, image.height, rows):
+            strip = image.crop((0, top, image.width, min(top + rows, image.height)))
+            smaller.paste(reduced(strip), (0, top // down))
+    resized: Image.Image = pic_scale.resize(smaller, size, pic_scale.Resampling.CATMULL_ROM)
     return resized
 
 

@@ -12,23 +12,34 @@ DownloadResult = bytes | ImageProblem
 
 
 class SharedDownload:
-    """Frees the download's slots once it has ended and no post uses its body any more."""
+    """Runs `download` for as long as a post wants its body.
 
-    def __init__(self, start: Callable[[ExitStack], Coroutine[Any, Any, DownloadResult]]) -> None:
-        self._slots = ExitStack()
-        self._holders = 1
-        self.task = asyncio.create_task(start(self._slots))
-        self.task.add_done_callback(lambda _: self._release())
+    `memory` is closed once the download has ended and no post uses the body any more.
+    """
+
+    def __init__(
+        self, download: Callable[["SharedDownload"], Coroutine[Any, Any, DownloadResult]]
+    ) -> None:
+        self.memory = ExitStack()
+        # Whether the host that is being asked now is slow. A redirect can change which that is.
+        self.is_slow: Callable[[], bool] = lambda: False
+        self._users = 0
+        self.task = asyncio.create_task(download(self))
+        self.task.add_done_callback(lambda _: self._free_if_unused())
 
     async def join(self, in_use: ExitStack) -> bytes:
-        self._holders += 1
-        in_use.callback(self._release)
+        self._users += 1
+        in_use.callback(self._leave)
         result = await asyncio.shield(self.task)
         if isinstance(result, str):
             raise UnusableImage(result)
         return result
 
-    def _release(self) -> None:
-        self._holders -= 1
-        if not self._holders:
-            self._slots.close()
+    def _leave(self) -> None:
+        self._users -= 1
+        self._free_if_unused()
+
+    def _free_if_unused(self) -> None:
+        if not self._users:
+            self.task.cancel()
+            self.memory.close()

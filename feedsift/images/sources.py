@@ -1,6 +1,7 @@
 """Where a post's image comes from: its URL, or a folder that the user named."""
 
 import asyncio
+import time
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Protocol
@@ -11,6 +12,8 @@ from feedsift.records.post import Post
 from .fetcher import ImageFetcher
 from .folder import find_image
 
+# For this long after it was posted, a post's image may not have reached its CDN yet.
+NEW_POST_SECONDS = 600
 _FILES_IN_MEMORY = 8
 
 
@@ -24,16 +27,28 @@ class ImageSource(Protocol):
         Close `in_use` when the bytes are no longer needed. Until then other reads may have to wait.
         """
 
+    def is_slow(self, post: Post) -> bool:
+        """Whether a `read` that is under way waits for a slow host."""
+
 
 class WebImages:
-    def __init__(self, fetcher: ImageFetcher) -> None:
+    """With `are_new`, a post that has no `created_utc` is taken to have been posted just now."""
+
+    def __init__(self, fetcher: ImageFetcher, *, are_new: bool = False) -> None:
         self._fetcher = fetcher
+        self._are_new = are_new
+
+    def is_slow(self, post: Post) -> bool:
+        return self._fetcher.is_slow(post.image_url or "")
 
     def has_image(self, post: Post) -> bool:
         return post.image_url is not None
 
     async def read(self, post: Post, in_use: ExitStack) -> bytes:
-        return await self._fetcher.fetch_holding_memory(post.image_url or "", in_use)
+        is_new = self._are_new
+        if post.created_utc is not None:
+            is_new = time.time() - post.created_utc < NEW_POST_SECONDS
+        return await self._fetcher.fetch_holding_memory(post.image_url or "", in_use, is_new=is_new)
 
 
 class FolderImages:
@@ -43,6 +58,9 @@ class FolderImages:
         self._folder = folder
         self._max_bytes = max_bytes
         self._slots = asyncio.Semaphore(_FILES_IN_MEMORY)
+
+    def is_slow(self, post: Post) -> bool:
+        return False
 
     def has_image(self, post: Post) -> bool:
         return find_image(self._folder, post.id) is not None

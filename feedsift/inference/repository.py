@@ -14,13 +14,7 @@ from feedsift.errors import FeedsiftError
 
 from .card import ModelCard, Part
 from .shipped import SHIPPED_VERSION, shipped_names, shipped_weights
-from .triton_configs import (
-    Backend,
-    Target,
-    backend_in,
-    write_backend_files,
-    write_config,
-)
+from .triton_configs import Backend, Target, backend_in, write_backend_files, write_config
 
 
 class Repository:

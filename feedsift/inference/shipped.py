@@ -3,9 +3,7 @@
 import hashlib
 from pathlib import Path
 
-from .triton_configs import (
-    TEMPLATES,
-)
+from .triton_configs import TEMPLATES
 
 # In a model repository, this version of a shipped name always holds the shipped weights.
 SHIPPED_VERSION = 1

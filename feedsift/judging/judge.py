@@ -21,6 +21,7 @@ from feedsift.records.verdict import ImageStatus, JudgedPost, Revision, Verdict
 from feedsift.settings import Settings
 from feedsift.text.language import is_english
 
+from .image_wait import ImageWait, Parking
 from .thresholds import ThresholdPolicy
 
 _LOOK_FOR_NEW_VERSION_SECONDS = 5
@@ -43,7 +44,9 @@ class Judge:
         wait_for_engine: bool,
         observer: Observer | None = None,
         decoder: Decoder | None = None,
+        parking: Parking | None = None,
     ) -> None:
+        self._parking = parking
         self._observer = observer
         self._engine = engine
         self._images = images
@@ -53,7 +56,7 @@ class Judge:
         self._judging = 0
         self._checked_at = -np.inf
         self._checking = asyncio.Lock()
-        self._decoder = decoder or Decoder()
+        self.decoder = decoder or Decoder()
 
     async def judge(self, post: Post, revision: Revision, upload: bytes | None = None) -> Verdict:
         """An `upload` takes the place of the post's own image."""
@@ -89,7 +92,7 @@ class Judge:
         changed = self._loaded is None or self._loaded[0].card.full_name != card.full_name
         if self._loaded is None or changed:
             model = Model(
-                self._engine, card, self._settings.batch_size, self._observer, lambda: self._judging
+                self._engine, card, self._settings.batch_size, self._observer, self._posts_in_flight
             )
             self._loaded = model, ThresholdPolicy(self._settings, card.calibration)
         if self._wait_for_engine and (changed or self._checked_at == -np.inf):
@@ -108,9 +111,9 @@ class Judge:
     ) -> Verdict:
         # The model's answer to another language would be noise, so it gets an empty title.
         english = is_english(post.title)
-        inputs: Tensors = {"ids": model.tokenize(post.title if english else "")}
-        outputs = await timed(self._observer, "title", model.infer("title", inputs))
-        decisive = english and outputs["scores"].max() > model.card.calibration.decisive
+        title = _TitleResult(model, post.title if english else "", self._observer)
+        scores, risk = await title.score()
+        decisive = english and max(scores) > model.card.calibration.decisive
         image: ImageStatus
         if upload is None and not self._images.has_image(post):
             image = "none"
@@ -118,14 +121,13 @@ class Judge:
             image = "not_needed"
         else:
             try:
-                pixels = await self._pixels(post, upload, model.card.image_size)
+                pixels = await self._pixels(post, upload, model.card.image_size, title)
             except UnusableImage as error:
                 image = error.problem
             else:
-                inputs = {"context": outputs["context"], "pixels": pixels}
+                inputs = {"context": await title.context(), "pixels": pixels}
                 outputs = await timed(self._observer, "image", model.infer("image", inputs))
-                image = "used"
-        scores, risk = outputs["scores"].tolist(), float(outputs["risk"])
+                scores, risk, image = outputs["scores"].tolist(), float(outputs["risk"]), "used"
         by_class = dict(zip(CLASSES[len(scores)], scores, strict=True))
         action, label = policy.decide(by_class, risk, post.subreddit)
         if not english and image != "used":
@@ -143,9 +145,45 @@ class Judge:
             image=image,
         )
 
-    async def _pixels(self, post: Post, upload: bytes | None, size: int) -> np.ndarray:
+    async def _pixels(
+        self, post: Post, upload: bytes | None, size: int, title: "_TitleResult"
+    ) -> np.ndarray:
         with ExitStack() as in_use:
             data = upload
             if data is None:
-                data = await timed(self._observer, "fetch", self._images.read(post, in_use))
-            return await timed(self._observer, "decode", self._decoder.prepare(data, size))
+                if self._parking is None:
+                    reading = self._images.read(post, in_use)
+                else:
+                    wait = ImageWait(self._images, post, self._parking, title.drop_context)
+                    reading = wait.read(in_use)
+                data = await timed(self._observer, "fetch", reading)
+            return await timed(self._observer, "decode", self.decoder.prepare(data, size))
+
+    def _posts_in_flight(self) -> int:
+        return self._judging - len(self._parking or ())
+
+
+class _TitleResult:
+    """The title graph's answer for one post."""
+
+    def __init__(self, model: Model, title: str, observer: Observer | None) -> None:
+        self._model = model
+        self._inputs: Tensors = {"ids": model.tokenize(title)}
+        self._observer = observer
+        self._context: np.ndarray | None = None
+
+    async def score(self) -> tuple[list[float], float]:
+        """The scores and the risk, from the title alone."""
+        outputs = await timed(self._observer, "title", self._model.infer("title", self._inputs))
+        self._context = outputs["context"]
+        return outputs["scores"].tolist(), float(outputs["risk"])
+
+    async def context(self) -> np.ndarray:
+        """What the image graph needs of the title. If it was dropped, it is computed again."""
+        while self._context is None:
+            await self.score()
+        return self._context
+
+    def drop_context(self) -> None:
+        """It can take hundreds of kilobytes, and thousands of posts may wait for one slow host."""
+        self._context = None

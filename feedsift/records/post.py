@@ -78,6 +78,11 @@ def parse_id(value: object) -> str:
     return reddit.bare_id(text)
 
 
+def is_keyed_by_id(key: bytes | None, post_id: str) -> bool:
+    """Kafka keeps the order only of records with one key, so a post's records need the same."""
+    return key is not None and reddit.bare_id(key.decode(errors="replace")) == post_id
+
+
 def _text(fields: dict[str, Any], name: str, limit: int = MAX_FIELD_CHARS) -> str | None:
     value = fields.get(name)
     if value is None:

@@ -11,9 +11,9 @@ from tempfile import TemporaryDirectory
 from feedsift.common.terminal import say, stderr, warn
 from feedsift.inference.repository import Repository
 from feedsift.settings import Settings, without_secrets
-from feedsift.stack.shipped_models import prepare_model
 
 from .processes import LOOPBACK, Service, accepts, feedsift_command, free_ports, interruptible
+from .shipped_models import prepare_model
 from .triton import Ports, start_triton, wait_for_models
 from .triton_install import TritonUnsupported, install_server
 

@@ -14,9 +14,9 @@ from feedsift.inference.card import ModelCard
 from feedsift.inference.repository import Repository
 from feedsift.inference.triton_configs import Target
 from feedsift.settings import Settings
-from feedsift.stack.shipped_models import prepare_model
 
 from .processes import LOOPBACK, Service, interruptible
+from .shipped_models import prepare_model
 from .triton_install import install_triton
 
 _LOADING_SECONDS = 1800

@@ -7,6 +7,7 @@ from urllib.parse import urlencode
 
 import orjson
 from websockets.exceptions import InvalidURI, WebSocketException
+from websockets.frames import CloseCode
 from websockets.sync.client import ClientConnection, connect
 
 from feedsift.common.logs import log
@@ -23,6 +24,8 @@ _REWIND_SECONDS = 10
 _GAP_SECONDS = 60
 _BATCH_SECONDS = 1
 _MAX_BATCH = 5000
+MAX_EVENT_BYTES = 16 * 2**20
+_FIRST_SKIP_SECONDS = 0.00001
 
 
 class Bluesky:
@@ -33,6 +36,10 @@ class Bluesky:
             raise FeedsiftError("Bluesky has no communities")
         self._url = settings.bluesky_url
         self._socket: ClientConnection | None = None
+        self._asks_for_small_events = False
+        # Where to connect to get past an event that is too large, and the step that led there.
+        self._skip_to: float | None = None
+        self._skip_seconds = _FIRST_SKIP_SECONDS
 
     def read(self, cursor: Cursor) -> list[Post | Deletion]:
         try:
@@ -40,9 +47,16 @@ class Bluesky:
         except InvalidURI:
             raise FeedsiftError(f"{self._url} is not a ws:// or wss:// address") from None
         except (WebSocketException, OSError) as error:
+            events = []
+            if not self._met_large_event():
+                self.close()
+                raise Unavailable(f"Jetstream at {self._url} is not answering ({error})") from error
+        if not events and self._met_large_event():
             self.close()
-            raise Unavailable(f"Jetstream at {self._url} is not answering ({error})") from error
+            self._get_past_large_event(cursor)
         fresh = [event for event in events if _remember_if_new(cursor, event)]
+        if fresh:
+            self._skip_to, self._skip_seconds = None, _FIRST_SKIP_SECONDS
         oldest = (cursor.newest or 0) - 2 * _REWIND_SECONDS
         cursor.seen = {key: when for key, when in cursor.seen.items() if float(when) >= oldest}
         return list(valid_posts(fields for event in fresh if (fields := _fields(event))))
@@ -52,20 +66,45 @@ class Bluesky:
         if socket:
             socket.close()
 
+    def _met_large_event(self) -> bool:
+        sent = self._socket.protocol.close_sent if self._socket else None
+        return sent is not None and sent.code == CloseCode.MESSAGE_TOO_BIG
+
+    def _get_past_large_event(self, cursor: Cursor) -> None:
+        """Asks the server to leave such events out. If it will not, skips in growing steps."""
+        if self._asks_for_small_events and cursor.newest:
+            self._skip_to = cursor.newest + self._skip_seconds
+            self._skip_seconds *= 2
+        self._asks_for_small_events = True
+        log.warning(
+            f"gap: events of over {MAX_EVENT_BYTES >> 20} MiB are left out",
+            since=cursor.newest,
+            until=self._skip_to,
+        )
+
     def _connect(self, cursor: Cursor) -> ClientConnection:
         query: dict[str, Any] = {"wantedCollections": _COLLECTION}
         if cursor.newest:
-            query["cursor"] = int(1e6 * (cursor.newest - _REWIND_SECONDS))
+            query["cursor"] = int(1e6 * (self._skip_to or cursor.newest - _REWIND_SECONDS))
+        if self._asks_for_small_events:
+            query["maxMessageSizeBytes"] = MAX_EVENT_BYTES
         self._socket = connect(
-            f"{self._url}?{urlencode(query)}", max_size=4 * 2**20, close_timeout=1
+            f"{self._url}?{urlencode(query)}",
+            max_size=MAX_EVENT_BYTES,
+            max_queue=4,
+            close_timeout=1,
         )
         return self._socket
 
     def _receive(self, socket: ClientConnection) -> Iterator[Any]:
-        until = time.monotonic() + _BATCH_SECONDS
+        until, size = time.monotonic() + _BATCH_SECONDS, 0
         for count in range(_MAX_BATCH):
+            if size > MAX_EVENT_BYTES:
+                return
             try:
-                event = orjson.loads(socket.recv(max(0, until - time.monotonic())))
+                text = socket.recv(max(0, until - time.monotonic()), decode=False)
+                size += len(text)
+                event = orjson.loads(text)
             except TimeoutError:
                 return
             except WebSocketException:

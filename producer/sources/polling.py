@@ -10,7 +10,7 @@ from typing import Any
 import requests
 
 from feedsift.common.logs import log
-from feedsift.errors import Unavailable
+from feedsift.errors import FeedsiftError, Unavailable
 from feedsift.records.post import Deletion, Post
 
 from .source import Cursor
@@ -19,6 +19,8 @@ DELETED = "deleted"
 _REMEMBERED = 20_000
 # Posts of the same few seconds can be listed in any order.
 _OVERLAP_SECONDS = 5
+# Paging back ends when this many posts at the end of a page are old. One may just be backdated.
+_OLD_POSTS_TO_STOP = 10
 
 
 class PolledSource(ABC):
@@ -26,6 +28,7 @@ class PolledSource(ABC):
         self.name = name
         self._poll_seconds = poll_seconds
         self._polled_at = -float("inf")
+        self._has_worked = False
         self._session = requests.Session()
         self._session.headers["User-Agent"] = user_agent
 
@@ -37,17 +40,31 @@ class PolledSource(ABC):
     def changes(self, cursor: Cursor) -> list[Post | Deletion]:
         """The present state of some earlier posts."""
 
+    def late_posts(self, cursor: Cursor, listed: list[Post | Deletion]) -> list[Post | Deletion]:
+        """New posts that `pages` did not show. This may move the cursor, and must not raise."""
+        return []
+
     def read(self, cursor: Cursor) -> list[Post | Deletion]:
+        try:
+            posts = self._poll(cursor)
+        except FeedsiftError as error:
+            # Settings that have worked are not the cause, so the service may recover.
+            raise Unavailable(str(error)) if self._has_worked else error from None
+        self._has_worked = True
+        return posts
+
+    def _poll(self, cursor: Cursor) -> list[Post | Deletion]:
         time.sleep(max(0, self._polled_at + self._poll_seconds - time.monotonic()))
         self._polled_at = time.monotonic()
         listed: list[Post | Deletion] = []
         for page in self.pages():
             listed += page
             # Pinned posts come first whatever their age, so only a page's end counts.
-            ends = _times(page)[-1:]
-            if cursor.newest is None or (ends and ends[0] < cursor.newest - _OVERLAP_SECONDS):
+            ends = _times(page)[-_OLD_POSTS_TO_STOP:]
+            if cursor.newest is None or (ends and max(ends) < cursor.newest - _OVERLAP_SECONDS):
                 break
         changed = [post for post in self.changes(cursor) if post.id in cursor.seen]
+        late = self.late_posts(cursor, listed)
         if times := _times(listed):
             if cursor.newest is not None and times[-1] > cursor.newest:
                 log.warning(
@@ -56,7 +73,9 @@ class PolledSource(ABC):
             # A post dated in the future must not hide those that come after it.
             past = [created for created in times if created <= time.time()]
             cursor.newest = max([*past, cursor.newest or 0])
-        fresh = [post for post in (*reversed(listed), *changed) if _remember_if_new(cursor, post)]
+        fresh = [
+            post for post in (*reversed(listed), *late, *changed) if _remember_if_new(cursor, post)
+        ]
         for post_id in list(islice(cursor.seen, max(0, len(cursor.seen) - _REMEMBERED))):
             del cursor.seen[post_id]
         return fresh

@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from feedsift.errors import FeedsiftError, Unavailable
@@ -66,12 +67,12 @@ class Reddit(PolledSource):
             headers={"Authorization": f"bearer {self._token}"},
             allow_redirects=False,
         )
-        if "x-ratelimit-remaining" in response.headers:
+        with suppress(KeyError, ValueError):
             # Spreads the requests that are left over the rest of the period.
             left, seconds = (
                 float(response.headers[f"x-ratelimit-{n}"]) for n in ("remaining", "reset")
             )
-            self._next_request_at = time.monotonic() + seconds / max(left, 1)
+            self._next_request_at = time.monotonic() + min(600, seconds / max(left, 1))
         if response.status_code == 401:
             self._token_ends_at = 0
         if response.status_code in (401, 408, 429):
@@ -92,7 +93,7 @@ class Reddit(PolledSource):
         if not response.ok or not get_path(answer := json_of(response), "access_token"):
             raise FeedsiftError("Reddit refused FEEDSIFT_REDDIT_CLIENT_ID and its secret")
         self._token = answer["access_token"]
-        self._token_ends_at = time.monotonic() + answer["expires_in"] - 60
+        self._token_ends_at = time.monotonic() + float(answer.get("expires_in") or 3600) - 60
 
 
 def _posts(listing: Any) -> list[Post | Deletion]:

@@ -16,6 +16,9 @@ class Cursor(BaseModel):
     newest: float | None = None
     # What was sent lately, oldest first, so that a repeat can be dropped.
     seen: dict[str, str] = {}
+    # For Lemmy: the highest post id so far, and lower ones with the lookups that each has left.
+    highest_id: int | None = None
+    missing_ids: dict[int, int] = {}
 
 
 class Source(Protocol):

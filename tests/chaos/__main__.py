@@ -11,7 +11,7 @@ from tests.support import servers
 from tests.support.network import ImageHost
 from tests.support.rig import Rig
 
-from . import endurance
+from . import endurance, hostile
 from .audit import FAILURES
 from .fleet import FAULTS
 from .run import run_chaos
@@ -33,7 +33,8 @@ def tiny_model():
 
 
 @contextlib.contextmanager
-def plain_rig(evicting):
+def rig_maker(evicting):
+    """Gives a function that makes a rig on these servers. It may take one more image host."""
     with tiny_model() as (folder, repository), contextlib.ExitStack() as stack:
         enter = stack.enter_context
         kafka = (
@@ -46,7 +47,20 @@ def plain_rig(evicting):
         values = {"kafka": servers.OWN_KAFKA or kafka, "redis": redis, "triton": triton}
         if not evicting and not servers.OWN_KAFKA:
             values["kafka_idle_seconds"] = 0.05
-        yield enter(Rig(folder, enter(ImageHost()), partitions=4, connect_seconds=10, **values))
+        host = enter(ImageHost())
+
+        def make(other_host=host):
+            allowed = f"{host.address},{other_host.address}"
+            return Rig(
+                folder,
+                host,
+                partitions=4,
+                connect_seconds=10,
+                image_allowed_hosts=allowed,
+                **values,
+            )
+
+        yield make
 
 
 @app.command()
@@ -62,7 +76,7 @@ def faults(posts: int = 50_000, rounds: int = 2, seed: int = 1, commits_early: b
 @app.command()
 def starts(count: int = 200):
     """Starts and stops a worker beside one that keeps running."""
-    with plain_rig(evicting=False) as rig:
+    with rig_maker(evicting=False) as make, make() as rig:
         result = endurance.run_starts(rig, count)
     print(json.dumps(result))
     raise typer.Exit(bool(result["stalled"]))
@@ -71,8 +85,23 @@ def starts(count: int = 200):
 @app.command()
 def soak(minutes: int = 20, backlog: int = 100_000):
     """Reports a worker's memory. It needs a broker that honours fetch limits."""
-    with plain_rig(evicting=True) as rig:
+    with rig_maker(evicting=True) as make, make() as rig:
         print(json.dumps(endurance.run_soak(rig, minutes, backlog)))
+
+
+@app.command()
+def slow_hosts(rate: int = 100, seconds: int = 60, backlog: int = 10_000):
+    """Reports how long other posts wait beside a slow image host."""
+    with rig_maker(evicting=True) as make:
+        for case, figures in hostile.run_slow_hosts(make, rate, seconds, backlog):
+            print(f"{case}: {json.dumps(figures)}", flush=True)
+
+
+@app.command()
+def memory(copies: int = 8):
+    """Reports a worker's peak memory on the largest images that it accepts."""
+    with rig_maker(evicting=True) as make, make() as rig:
+        print(json.dumps(hostile.run_hungry_images(rig, copies)))
 
 
 app()

@@ -3,6 +3,7 @@
 import json
 import zlib
 from collections import Counter
+from itertools import chain
 
 from redis import Redis
 
@@ -11,18 +12,21 @@ from tests.support.topics import read_all
 FAILURES = ("lost", "brought_back", "older_over_newer", "good_posts_dead")
 
 
-def audit(kafka, redis, posts_topic, verdicts_topic, dead_topic, redis_prefix):
-    """Counts ids. On the topic, the record that stands last for an id must be the right one."""
+def audit(deleted, kafka, redis, posts_topic, verdicts_topic, dead_topic, redis_prefix):
+    """Counts ids. On the topic, the record that stands last for an id must be the right one.
+
+    `deleted` has the records that the posts and verdicts topics held before they were deleted.
+    """
     wanted, junk = {}, set()
-    for record in read_all(posts_topic, bootstrap_servers=kafka):
+    for record in chain(deleted["posts"], read_all(posts_topic, bootstrap_servers=kafka)):
         key = record.key.decode()
-        if record.value == b"{junk":
+        if record.value == b"{junk" or key.startswith("crash"):
             junk.add(key)
         else:
             wanted[key] = record.value and json.loads(record.value)["title"]
 
     last, times = {}, Counter()
-    for record in read_all(verdicts_topic, bootstrap_servers=kafka):
+    for record in chain(deleted["verdicts"], read_all(verdicts_topic, bootstrap_servers=kafka)):
         last[record.key.decode()] = outcome = json.loads(record.value)
         times[outcome["id"], *outcome["revision"]] += 1
     dead = {record.key.decode() for record in read_all(dead_topic, bootstrap_servers=kafka)}

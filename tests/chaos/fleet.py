@@ -1,27 +1,37 @@
 """A fleet with everything that it depends on, and the faults that can befall it."""
 
 import contextlib
+import itertools
 import random
 import signal
 import sys
 import time
 
+from kafka.admin import ConfigResource
 from redis import Redis
 
-from feedsift.stack.processes import accepts, feedsift_command
+from feedsift.kafka.connection import open_admin
+from feedsift.stack.processes import accepts
 from feedsift.stack.triton import is_ready
 from tests.support import servers
-from tests.support.network import ImageHost
+from tests.support.faulty import MAIN, crash_in
+from tests.support.network import ImageHost, Proxy
+from tests.support.pictures import blank_webp
 from tests.support.rig import Rig, eventually
 
 from .audit import audit
 
 # A worker that calls a record finished as soon as it has read it.
-COMMITS_EARLY = (
-    "from feedsift.worker.consuming.offsets import OffsetTracker;"
-    "OffsetTracker.committable = property(lambda tracker: tracker._next);"
-    "from feedsift.commands.main import main; main()"
-)
+COMMITS_EARLY = """
+from feedsift.worker.consuming.offsets import OffsetTracker
+OffsetTracker.committable = property(lambda tracker: tracker._next)
+"""
+# A broker of yours advertises its own address, so workers reach it through a proxy that can be cut.
+THROUGH_PROXY = """
+import kafka
+for client in (kafka.KafkaConsumer, kafka.KafkaProducer, kafka.KafkaAdminClient):
+    client.DEFAULT_CONFIG["proxy_url"] = "http://127.0.0.1:{port}"
+"""
 OUTAGE_SECONDS = 4
 
 
@@ -30,9 +40,13 @@ class Fleet(contextlib.ExitStack):
         super().__init__()
         enter = self.enter_context
         self.chance, self.repository = random.Random(seed), repository
-        kafka, self.proxy = enter(servers.evicting_broker(folder))
-        durable = ("--appendonly", "yes")
-        self.redis = enter(servers.start_redis(folder / "redis", *durable))
+        program = crash_in("parse", "crash") + COMMITS_EARLY * commits_early
+        if servers.OWN_KAFKA:
+            kafka, self.proxy = servers.OWN_KAFKA, enter(Proxy(target=None))
+            program += THROUGH_PROXY.format(port=self.proxy.port)
+        else:
+            kafka, self.proxy = enter(servers.evicting_broker(folder))
+        self.redis = enter(servers.ReplicatedRedis(folder / "redis", "--appendonly", "yes"))
         self.triton = enter(servers.start_triton(repository, folder))
         self.host, self.stalling_host = enter(ImageHost()), enter(ImageHost())
         self.rig = enter(
@@ -47,15 +61,29 @@ class Fleet(contextlib.ExitStack):
                 image_allowed_hosts=f"{self.host.address},{self.stalling_host.address}",
             )
         )
-        early = [sys.executable, "-c", COMMITS_EARLY, "worker"]
-        self._command = early if commits_early else feedsift_command("worker")
+        self._command = [sys.executable, "-P", "-c", program + MAIN, "worker"]
+        # The records in the posts topic, and for each topic those that it held before a deletion.
+        self.sent, self._deleted = 0, {"posts": [], "verdicts": []}
+        self._extra_ids = itertools.count()
         self.workers = []
         for _ in range(3):
             self.add_worker()
 
+    def send(self, records):
+        for some in itertools.batched(records, 300, strict=False):
+            self.rig.send(*some)
+            self.sent += len(some)
+
+    def catch_up(self, what="catching up"):
+        eventually(lambda: self.rig.committed() == self.sent, 300, what)
+
     def audit(self):
         names = {"kafka", "redis", "posts_topic", "verdicts_topic", "dead_topic", "redis_prefix"}
-        return audit(**self.rig.settings.model_dump(include=names))
+        return audit(self._deleted, **self.rig.settings.model_dump(include=names))
+
+    def _send_extra(self, count, image_url=None, prefix="extra"):
+        ids = [f"{prefix}{next(self._extra_ids)}" for _ in range(count)]
+        self.send(self.rig.post(i, image_url=image_url and f"{image_url}&id={i}") for i in ids)
 
     def add_worker(self):
         self.workers.append(self.rig.start(self._command))
@@ -87,9 +115,12 @@ class Fleet(contextlib.ExitStack):
         eventually(lambda: loads() >= before + 2, what="the reload")
 
     def restart_redis(self):
-        self.redis.stop(signal.SIGKILL)
+        (master := self.redis.master).stop(signal.SIGKILL)
         time.sleep(OUTAGE_SECONDS)
-        servers.restart(self.redis, lambda: accepts(self.redis.port))
+        servers.restart(master, lambda: accepts(master.port))
+
+    def fail_over_redis(self):
+        self.redis.fail_over()
 
     def fill_redis(self):
         client = Redis.from_url(self.redis.url)
@@ -107,6 +138,42 @@ class Fleet(contextlib.ExitStack):
         time.sleep(3 * OUTAGE_SECONDS)
         self.stalling_host.stalled = False
 
+    def trickle_images(self):
+        self._send_extra(150, self.stalling_host.url("trickle/16000000?"))
+
+    def delay_images(self):
+        self._send_extra(600, self.stalling_host.url("image/0?delay=2"))
+
+    def send_hungry_images(self):
+        for side in (3900, 7070):
+            self.host.bodies[f"webp{side}"] = blank_webp(side)
+            self._send_extra(6, self.host.url(f"image/webp{side}?"))
+
+    def send_crashing_posts(self):
+        self._send_extra(20, prefix="crash")
+
+    def recreate_posts_topic(self):
+        """While the workers wait for images. Those posts may be lost with the topic."""
+        self.catch_up()
+        self._deleted["posts"] += self.rig.records("posts")
+        self.stalling_host.stalled = True
+        self._send_extra(600, self.stalling_host.url("image/0?"))
+        eventually(lambda: self.stalling_host.active)
+        self.rig.recreate_topic("posts")
+        self.sent, self.stalling_host.stalled = 0, False
+
+    def delete_verdicts_topic(self):
+        self.catch_up()
+        self._deleted["verdicts"] += self.rig.records("verdicts")
+        with open_admin(self.rig.settings) as admin:
+            admin.delete_topics([self.rig.settings.verdicts_topic])
+
+    def shrink_verdicts_topic(self):
+        self.catch_up()
+        limit = {"max.message.bytes": "10000"}
+        with open_admin(self.rig.settings) as admin:
+            admin.alter_configs([ConfigResource("TOPIC", self.rig.settings.verdicts_topic, limit)])
+
 
 FAULTS = (
     Fleet.kill_worker,
@@ -119,4 +186,13 @@ FAULTS = (
     Fleet.fill_redis,
     Fleet.cut_broker,
     Fleet.stall_images,
+    Fleet.fail_over_redis,
+    Fleet.trickle_images,
+    Fleet.delay_images,
+    Fleet.send_hungry_images,
+    Fleet.send_crashing_posts,
+    Fleet.recreate_posts_topic,
 )
+if servers.OWN_KAFKA:
+    # tansu takes writes for a deleted topic, and of any size.
+    FAULTS += (Fleet.delete_verdicts_topic, Fleet.shrink_verdicts_topic)

@@ -7,8 +7,6 @@ from tests.support.rig import eventually
 from .fleet import Fleet
 from .traffic import make_records
 
-_MESSAGES_AT_ONCE = 50
-
 
 def run_chaos(folder, repository, *, posts, faults, seed, commits_early=False, say=print):
     with Fleet(folder, repository, seed, commits_early=commits_early) as fleet:
@@ -20,35 +18,25 @@ def run_chaos(folder, repository, *, posts, faults, seed, commits_early=False, s
         for number, fault in enumerate(faults):
             before = rig.committed()
             some = records[number * size : (number + 1) * size]
-            sent = number * size + len(some)
             ahead, behind = some[: len(some) * 3 // 4], some[len(some) * 3 // 4 :]
-            _send(rig, ahead)
+            fleet.send(ahead)
             eventually(lambda n=before: rig.committed() > n, what="the first commit of the slice")
             fault(fleet)
             ended = time.monotonic()
             stood_at = rig.committed_by_partition()
-            _send(rig, behind)
+            fleet.send(behind)
             eventually(
                 lambda at=stood_at: _all_moved(rig, at), 180, f"recovery from {fault.__name__}"
             )
             seconds = time.monotonic() - ended
             recoveries.setdefault(fault.__name__, []).append(round(seconds, 1))
             say(f"{fault.__name__}: every partition moves again after {seconds:.1f} s")
-            eventually(
-                lambda n=sent: rig.committed() == n,
-                300,
-                f"catching up after {fault.__name__}",
-            )
+            fleet.catch_up(f"catching up after {fault.__name__}")
         for worker in fleet.workers:
             worker.check()
         for worker in fleet.workers:
             worker.stop()
         return fleet.audit() | {"records": len(records), "seconds_to_recover": recoveries}
-
-
-def _send(rig, records):
-    for start in range(0, len(records), _MESSAGES_AT_ONCE * rig.settings.partitions):
-        rig.send(*records[start : start + _MESSAGES_AT_ONCE * rig.settings.partitions])
 
 
 def _all_moved(rig, stood_at):

@@ -3,10 +3,8 @@
 import asyncio
 import contextlib
 import signal
-import ssl
 
 import pytest
-import trustme
 from redis import Redis
 
 from feedsift import AsyncClient, Client, Unavailable
@@ -14,19 +12,9 @@ from feedsift.stack.processes import LOOPBACK, Service, free_ports
 from tests.support import servers
 from tests.support.network import Proxy
 from tests.support.rig import eventually, run
+from tests.support.sasl import plain_login
 
 SECRET = "hunter2-s3cret"
-
-
-@pytest.fixture(scope="module")
-def tls(tmp_path_factory):
-    """A server's context, and the file of the authority that signed it."""
-    authority, path = trustme.CA(), tmp_path_factory.mktemp("tls") / "ca.pem"
-    authority.cert_pem.write_to_path(path)
-    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    context.set_alpn_protocols(["h2", "http/1.1"])
-    authority.issue_cert(LOOPBACK).configure_cert(context)
-    return context, path
 
 
 def read_with_asyncio(rig, post_id):
@@ -51,7 +39,7 @@ def test_every_connection_can_use_tls_and_passwords_and_no_secret_is_logged(
 ):
     context, authority = tls
     with (
-        servers.evicting_broker(tmp_path, context, ("moderation", SECRET)) as (kafka, _),
+        servers.evicting_broker(tmp_path, context, plain_login("moderation", SECRET)) as (kafka, _),
         servers.start_redis(tmp_path, "--requirepass", SECRET) as redis,
         Proxy(redis.port, tls=context) as to_redis,
         Proxy(triton.ports.http, tls=context) as to_http,
@@ -71,9 +59,12 @@ def test_every_connection_can_use_tls_and_passwords_and_no_secret_is_logged(
                 judge_some(rig, scheme)
             assert SECRET not in worker.log.read_text()
         assert read_with_asyncio(rig, "grpcs29")
-        for wrong in ({"kafka_ca_file": ""}, {"kafka_password": f"{SECRET}!"}):
+        mistakes = {"TLS failed": {"kafka_ca_file": ""}}
+        mistakes["The login failed"] = {"kafka_password": f"{SECRET}!"}
+        for cause, wrong in mistakes.items():
             done = rig.run("produce", "-", input="", connect_seconds=1, **wrong)
             assert (done.returncode, "cannot be used" in done.stderr) == (2, True)
+            assert cause in done.stderr and "start a local one" not in done.stderr
             assert SECRET not in done.stderr
 
 
@@ -95,18 +86,8 @@ def test_no_error_shows_a_redis_password(form):
 
 def test_a_three_node_cluster(make_rig, tmp_path):
     with contextlib.ExitStack() as stack:
-        ports = free_ports(6)
-        nodes = []
-        for index, (port, bus) in enumerate(zip(ports[:3], ports[3:], strict=True)):
-            options = ("--cluster-enabled", "yes", "--cluster-port", str(bus))
-            stack.enter_context(servers.start_redis(tmp_path / str(index), *options, port=port))
-            nodes.append(node := Redis(LOOPBACK, port))
-            node.execute_command(
-                "CLUSTER ADDSLOTS", *range(16384 * index // 3, 16384 * (index + 1) // 3)
-            )
-            node.execute_command("CLUSTER MEET", LOOPBACK, ports[0], ports[3])
-        eventually(lambda: all(node.cluster("info")["cluster_state"] == "ok" for node in nodes))
-        rig = stack.enter_context(make_rig(redis=f"redis+cluster://{LOOPBACK}:{ports[0]}"))
+        url, nodes = stack.enter_context(servers.redis_cluster(tmp_path, masters=3))
+        rig = stack.enter_context(make_rig(redis=url))
         rig.worker()
         ids = judge_some(rig)
         assert all(node.dbsize() for node in nodes)

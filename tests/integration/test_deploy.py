@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import trustme
@@ -27,6 +28,10 @@ DEPLOY = ROOT / "deploy"
 CHART = DEPLOY / "helm" / "feedsift"
 SECURED = "kafka.securityProtocol=SASL_SSL,caSecret=ca,triton.existingClaim=models,"
 SECURED += "settings.FEEDSIFT_FLAG_THRESHOLD=0.5"
+OAUTH = "kafka.securityProtocol=SASL_SSL,kafka.saslMechanism=OAUTHBEARER,"
+OAUTH += "kafka.oauth.tokenUrl=https://login.example.org/token,kafka.oauth.extensions.pool=a"
+AWS = "kafka.securityProtocol=SASL_SSL,kafka.saslMechanism=AWS_MSK_IAM,kafka.awsRegion=eu-west-1,"
+AWS += "serviceAccount=moderation"
 EVERYTHING = "console.enabled=true,console.hosts={review.example.org},caSecret=ca,"
 EVERYTHING += "producer.sources.bluesky.from=bluesky,producer.sources.pics.from=lemmy,"
 EVERYTHING += "producer.sources.pics.community=pics,triton.backend=tensorrt"
@@ -49,9 +54,9 @@ def assert_valid(arguments, variables=()):
         if k.startswith("FEEDSIFT_")
     }
     assert ours.keys() <= Settings.model_fields.keys()
-    Settings(
-        **{name: value for name, value in ours.items() if value and not name.endswith("_file")}
-    )
+    given = {f"FEEDSIFT_{k.upper()}": v for k, v in ours.items() if not k.endswith("_file")}
+    with mock.patch.dict(os.environ, given):
+        Settings()
 
 
 @pytest.mark.parametrize("profile", ["cpu", "gpu"])
@@ -126,7 +131,7 @@ def kubectl(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    "values", ["model=default", SECURED, EVERYTHING, "worker.autoscaling.enabled=false"]
+    "values", ["model=default", SECURED, OAUTH, AWS, EVERYTHING, "worker.autoscaling.enabled=false"]
 )
 def test_an_api_server_accepts_the_chart(kubectl, values):
     tool("helm", "lint", "--strict", CHART, "--set", values)

@@ -6,6 +6,7 @@ import signal
 import pytest
 from aiohttp import web
 
+from feedsift.producer.sources.bluesky import MAX_EVENT_BYTES
 from feedsift.producer.sources.files import Pace
 from feedsift.records.post import Post
 from feedsift.stack.processes import feedsift_command
@@ -100,6 +101,51 @@ def test_lemmy_pages_back_past_a_pinned_post_and_passes_edits_on(rig, version):
         post = next(json.loads(r.value) for r in rig.records("posts") if r.key.endswith(b":7"))
         assert (post["image_url"], post["subreddit"]) == ("https://x.test/7.webp", "pics")
         assert post["created_utc"] == services.START + 70
+
+
+@pytest.mark.parametrize(("version", "community"), [("0.19", None), ("1.0", "pics")])
+def test_lemmy_reads_posts_that_federate_late_and_outlasts_failed_queries(rig, version, community):
+    options = ("--community", community) if community else ()
+    with services.Lemmy(version) as site:
+        site.add(150)
+        with follow(rig, "lemmy", *options, lemmy_url=site.url):
+            sent(rig, 50), settle(site)
+        site.add(120)
+        # Backdated by an edit, and the last of its page.
+        site.posts[221]["published"] = site.posts[1]["published"]
+        site.failures = [site.not_found("couldnt_get_posts") for _ in range(2)]
+        producer = follow(rig, "lemmy", *options, lemmy_url=site.url)
+        sent(rig, 170)
+        site.failures = [site.not_found("couldnt_get_posts") for _ in range(2)]
+        # One late post is followed by a listed one. The others are not, and one is elsewhere.
+        late = {"published": site.posts[2]["published"], "sorted_at": 2}
+        site.posts += [site.make(271) | late, site.make(272), site.make(273) | late]
+        site.posts += [site.make(274) | late | {"community": "elsewhere"}]
+        numbers = [0, *range(101, 270), 271, 272, 273, *([] if community else [274])]
+        eventually(lambda: {f"Post {n}" for n in numbers} <= {t for _, t in sent(rig, 0)})
+        settle(site)
+        titles = [title for _, title in sent(rig, 0)]
+        assert len(titles) == len(set(titles)) and ("Post 274" in titles) == (not community)
+        producer.check()
+
+
+def test_lemmy_names_a_misspelled_community(rig):
+    with services.Lemmy("1.0") as site:
+        site.add(5)
+        assert follow(rig, "lemmy", "--community", "typo", lemmy_url=site.url).process.wait(60) == 2
+
+
+@pytest.mark.parametrize("obeys_size_limit", [True, False])
+def test_bluesky_reads_a_large_event_and_gets_past_one_over_the_limit(rig, obeys_size_limit):
+    with services.Jetstream() as site:
+        site.obeys_size_limit = obeys_size_limit
+        site.add(8)
+        site.posts[2]["commit"]["record"]["padding"] = "x" * 5 * 2**20
+        site.posts[4]["commit"]["record"]["padding"] = "x" * MAX_EVENT_BYTES
+        site.posts[4]["time_us"] = site.posts[3]["time_us"] + 50
+        producer = follow(rig, "bluesky", bluesky_url=site.url.replace("http", "ws"))
+        assert [title for _, title in sent(rig, 7)] == [f"Post {n}" for n in range(8) if n != 4]
+        assert "gap" in producer.log.read_text()
 
 
 def test_bluesky_reconnects_from_its_cursor_and_drops_the_overlap(rig):

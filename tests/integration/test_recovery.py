@@ -4,13 +4,14 @@ import json
 import signal
 import sys
 
-import pytest
 from redis import Redis
 
-from feedsift.kafka.sending import Message, Sender
+from feedsift.kafka.messages import Message
+from feedsift.kafka.sending import Sender
 from feedsift.worker.dead_letters import FLOOD_LETTERS
-from tests.support import servers, tiny
+from tests.support import tiny
 from tests.support.rig import eventually, wait_for_log
+from tests.support.tools import needs_apache_kafka
 
 # A worker whose model fails on every title with this word, as a faulty version might.
 FAULTY = (
@@ -72,7 +73,7 @@ def test_a_flood_of_dead_letters_raises_one_alarm(rig):
 
 def test_rescore_retries_unavailable_images_and_older_models(rig, host, workshop, checkpoint):
     rig.send(
-        rig.post("retry", image="busy/0"), rig.post("fine"), rig.post("gone", image="status/404")
+        rig.post("retry", image="busy/0"), rig.post("fine"), rig.post("unreadable", image="gzip/9")
     )
     worker = rig.worker(image_attempts=1)
     rig.wait_for_commits(3)
@@ -90,7 +91,9 @@ def test_rescore_retries_unavailable_images_and_older_models(rig, host, workshop
     assert "Sent 3 posts" in rig.run("rescore", model="newer", engine="local").stderr
     rig.worker(model="newer", engine="local")
     rig.wait_for_commits(7)
-    assert all(rig.cached(i)["model"].startswith("newer-v1") for i in ("retry", "fine", "gone"))
+    assert all(
+        rig.cached(i)["model"].startswith("newer-v1") for i in ("retry", "fine", "unreadable")
+    )
 
 
 def test_a_transaction_holds_only_contiguous_finished_records(make_rig, host):
@@ -130,7 +133,7 @@ def test_exactly_once_shows_no_duplicate_after_failed_transactions_and_a_handove
     assert sorted(v["id"] for v in rig.published()) == sorted(post["id"] for post in posts)
 
 
-@pytest.mark.skipif(not servers.OWN_KAFKA, reason="needs Apache Kafka at FEEDSIFT_TEST_KAFKA")
+@needs_apache_kafka
 def test_exactly_once_shows_no_duplicate_after_sigkill(rig):
     posts = [rig.post(f"p{n}", image=f"image/0?delay=0.1&n={n}") for n in range(3000)]
     rig.send(*posts)

@@ -109,7 +109,7 @@ def test_a_bad_image_gives_the_title_only_verdict_and_says_why(rig, host):
 def test_work_in_flight_is_bounded_while_polling_goes_on(rig, host, limit, most):
     (port,) = free_ports(1)
     rig.send(*(rig.post(f"p{n}", image=f"held/0?n={n}") for n in range(200)))
-    worker = rig.worker(health_port=port, image_deadline_seconds=60, **limit)
+    worker = rig.worker(health_port=port, image_deadline_seconds=60, max_parked_posts=0, **limit)
     eventually(lambda: host.active)
     eventually(lambda: metric(port, "feedsift_lag"))
     assert urlopen(f"http://{LOOPBACK}:{port}/readyz").status == 200

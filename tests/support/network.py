@@ -87,6 +87,10 @@ class ImageHost(Background):
             return web.Response(status=int(name), headers=dict(request.query))
         if kind == "busy" and self.requests[request.path] == 1:
             return web.Response(status=429, headers=dict(request.query))
+        if kind == "late" and self.requests[request.path] <= int(request.query["after"]):
+            return web.Response(status=404)
+        if kind == "trickle":
+            return await self._trickle(request, declared=int(name))
         if kind == "redirect":
             raise web.HTTPFound(request.query.get("to", request.path))
         if kind == "gzip":
@@ -101,14 +105,34 @@ class ImageHost(Background):
             return response
         return web.Response(body=self.bodies[name])
 
+    async def _trickle(self, request, declared):
+        """600 KB, and then a byte a second."""
+        response = web.StreamResponse(headers={"Content-Length": str(declared)} if declared else {})
+        with contextlib.suppress(ConnectionError):
+            await response.prepare(request)
+            await response.write(bytes(600_000))
+            for _ in range(600):
+                await asyncio.sleep(1)
+                await response.write(b"x")
+        return response
+
+
+async def _tunnel(reader, writer):
+    host, _, port = (await reader.readuntil(b"\r\n\r\n")).split()[1].decode().rpartition(":")
+    writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
+    return host, int(port)
+
 
 class Proxy(Background):
-    """Passes TCP on to a loopback port. It can end TLS, ask for a Kafka login, and cut the line."""
+    """Passes TCP on to a loopback port. It can end TLS, ask for a Kafka login, and cut the line.
+
+    With no `target` it is an HTTP proxy, which a client tells where to connect.
+    """
 
     def __init__(self, target, port=None, tls=None, login=None, host=LOOPBACK):
         self._login, self._host = login, host
         self.port = port or free_ports(1)[0]
-        self._target, self._tls, self._writers = target, tls, set()
+        self.target, self._tls, self._writers = target, tls, set()
 
     def cut(self):
         self.call(self._stop())
@@ -126,8 +150,9 @@ class Proxy(Background):
 
     async def _join(self, reader, writer):
         try:
-            far_reader, far_writer = await asyncio.open_connection(LOOPBACK, self._target)
-        except OSError:
+            address = (LOOPBACK, self.target) if self.target else await _tunnel(reader, writer)
+            far_reader, far_writer = await asyncio.open_connection(*address)
+        except (OSError, EOFError):
             writer.close()
         else:
             if self._login and not await admit(reader, writer, far_reader, far_writer, self._login):

@@ -11,11 +11,13 @@ from urllib.request import urlopen
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from feedsift import Client
 from feedsift.cache.store import VerdictStore
-from feedsift.kafka.connection import client_options
+from feedsift.kafka.connection import client_options, open_admin
+from feedsift.kafka.messages import Message
 from feedsift.kafka.reading import open_consumer, partitions_of
-from feedsift.kafka.sending import Message, Sender
-from feedsift.kafka.topics import ensure_topics
+from feedsift.kafka.sending import Sender
+from feedsift.kafka.topics import describe_topic, ensure_topics
 from feedsift.settings import Settings
 from feedsift.stack.processes import LOOPBACK, Service, feedsift_command, free_ports
 
@@ -74,6 +76,7 @@ class Rig(contextlib.ExitStack):
         topics = settings.posts_topic, settings.verdicts_topic, settings.dead_topic
         ensure_topics(settings, *topics)
         self.store = self.enter_context(contextlib.closing(VerdictStore(settings)))
+        self.client = self.enter_context(Client(settings=settings))
         self._sender = self.enter_context(contextlib.closing(Sender(settings)))
 
     def run(self, *arguments, input=None, **changes):
@@ -107,6 +110,16 @@ class Rig(contextlib.ExitStack):
         pairs = [p if isinstance(p, tuple) else (p["id"], json.dumps(p).encode()) for p in posts]
         topic = self.settings.posts_topic
         self._sender.send([Message(topic, key and key.encode(), v) for key, v in pairs])
+
+    def recreate_topic(self, topic):
+        name = getattr(self.settings, f"{topic}_topic")
+        with open_admin(self.settings) as admin:
+            before = describe_topic(admin, name)["topic_id"]
+            admin.delete_topics([name])
+            eventually(lambda: (describe_topic(admin, name) or {}).get("topic_id") != before)
+        ensure_topics(self.settings, name)
+        # Its sequence numbers belong to the old topic.
+        self._sender.close()
 
     def cached(self, post_id):
         (text,) = self.store.read([post_id])

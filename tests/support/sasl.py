@@ -1,9 +1,24 @@
-"""SASL/PLAIN in front of a broker, since neither local broker can be given users."""
+"""A SASL login in front of a broker, since neither local broker can be given users."""
 
 import struct
+from collections.abc import Callable
+from typing import NamedTuple
 
 HANDSHAKE, API_VERSIONS, AUTHENTICATE = 17, 18, 36
 AUTHENTICATION_FAILED = 58
+
+
+class Login(NamedTuple):
+    mechanism: str
+    # Is given the client's whole request.
+    accepts: Callable[[bytes], bool]
+    answer: bytes = b""
+
+
+def plain_login(user, password):
+    return Login(
+        "PLAIN", lambda sent: sent.rstrip(b"\0").endswith(f"\0{user}\0{password}".encode())
+    )
 
 
 async def admit(reader, writer, far_reader, far_writer, login):
@@ -16,12 +31,13 @@ async def admit(reader, writer, far_reader, far_writer, login):
                 _send(far_writer, request)
                 _send(writer, await _frame(far_reader))
             elif key == HANDSHAKE:
-                _send(writer, request[4:8] + struct.pack(">hih", 0, 1, 5) + b"PLAIN")
+                name = login.mechanism.encode()
+                _send(writer, request[4:8] + struct.pack(">hih", 0, 1, len(name)) + name)
             elif key == AUTHENTICATE:
-                right = request.rstrip(b"\0").endswith("\0".join(["", *login]).encode())
+                right, answer = login.accepts(request), login.answer
                 error = struct.pack(">h", 0 if right else AUTHENTICATION_FAILED)
-                plain = error + struct.pack(">hi", -1, 0) + bytes(8 * version)
-                flexible = b"\0" + error + b"\0\1" + bytes(8) + b"\0"
+                plain = error + struct.pack(">hi", -1, len(answer)) + answer + bytes(8 * version)
+                flexible = b"\0" + error + bytes([0, len(answer) + 1]) + answer + bytes(8) + b"\0"
                 _send(writer, request[4:8] + (flexible if version >= 2 else plain))
                 return right
             else:

@@ -6,6 +6,8 @@ import os
 from importlib.resources import files
 from urllib.request import urlopen
 
+from redis import Redis
+
 from feedsift.settings import Settings
 from feedsift.stack import services, triton
 from feedsift.stack.processes import LOOPBACK, Service, accepts, free_ports
@@ -30,6 +32,53 @@ def start_redis(folder, *options, port=None):
     service = listening(services.start_redis(port, folder, *options), port)
     service.url = f"redis://{LOOPBACK}:{port}"
     return service
+
+
+@contextlib.contextmanager
+def redis_cluster(folder, masters):
+    """Gives its address, and a client for each node."""
+    with contextlib.ExitStack() as stack:
+        ports, nodes = free_ports(2 * masters), []
+        for index, (port, bus) in enumerate(zip(ports[:masters], ports[masters:], strict=True)):
+            options = ("--cluster-enabled", "yes", "--cluster-port", str(bus))
+            server = stack.enter_context(start_redis(folder / str(index), *options, port=port))
+            nodes.append(node := Redis(LOOPBACK, port))
+            slots = range(16384 * index // masters, 16384 * (index + 1) // masters)
+            node.execute_command("CLUSTER ADDSLOTS", *slots)
+            node.execute_command("CLUSTER MEET", LOOPBACK, ports[0], ports[masters])
+        server.wait_until(lambda: all(n.cluster("info")["cluster_state"] == "ok" for n in nodes))
+        yield f"redis+cluster://{LOOPBACK}:{ports[0]}", nodes
+
+
+class ReplicatedRedis(contextlib.ExitStack):
+    """A master and a replica behind one address, as a managed service has them."""
+
+    def __init__(self, folder, *options):
+        super().__init__()
+        self.master, self.replica = (
+            self.enter_context(
+                start_redis(folder / name, "--repl-diskless-sync-delay", "0", *options)
+            )
+            for name in "ab"
+        )
+        self._proxy = self.enter_context(Proxy(self.master.port))
+        self.url = f"redis://{LOOPBACK}:{self._proxy.port}"
+        self._attach_replica()
+
+    def fail_over(self):
+        """The address leads to the other server from now on. Open connections stay as they are."""
+        self._attach_replica()
+        # The old master stops taking writes first, and keeps its data until it has a new master.
+        Redis.from_url(self.master.url).replicaof(LOOPBACK, self.replica.port)
+        self.master, self.replica = self.replica, self.master
+        Redis.from_url(self.master.url).replicaof("NO", "ONE")
+        self._proxy.target = self.master.port
+        self._attach_replica()
+
+    def _attach_replica(self):
+        Redis.from_url(self.replica.url).replicaof(LOOPBACK, self.master.port)
+        master = Redis.from_url(self.master.url)
+        self.master.wait_until(lambda: master.info().get("slave0", {}).get("state") == "online")
 
 
 def start_triton(repository, folder, only=None):

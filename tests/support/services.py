@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import json
 from datetime import UTC, datetime
 
 from aiohttp import web
@@ -85,6 +86,11 @@ class Lemmy(Site):
         super().__init__()
         self.version = version
 
+    def not_found(self, error_of_0_19):
+        if self.version == "0.19":
+            return web.json_response({"error": error_of_0_19}, status=400)
+        return web.json_response({"error": "not_found"}, status=404)
+
     def make(self, n):
         published = datetime.fromtimestamp(START + 10 * n, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         fields = {"id": n, "name": f"Post {n}", "published": published, "removed": False}
@@ -92,8 +98,17 @@ class Lemmy(Site):
 
     async def answer(self, request):
         def views(posts):
-            return [{"post": post, "community": {"name": "pics"}} for post in posts]
+            return [{"post": post, "community": community_of(post)} for post in posts]
 
+        def community_of(post):
+            name = post.get("community", "pics")
+            return {"id": len(name), "name": name}
+
+        visible = [post for post in self.posts if not post["removed"]]
+        if request.path == "/api/v3/post":
+            for view in views(p for p in visible if p["id"] == int(request.query["id"])):
+                return web.json_response({"post_view": view})
+            return self.not_found("couldnt_find_post")
         assert int(request.query["limit"]) <= 50
         if request.path == "/api/v3/modlog" and self.version == "0.19":
             return web.json_response(
@@ -102,7 +117,11 @@ class Lemmy(Site):
         if request.path != "/api/v3/post/list":
             return web.Response(status=404)
         # The oldest post is pinned.
-        listed = [p for p in [self.posts[0], *reversed(self.posts[1:])] if not p["removed"]]
+        listed = sorted(visible, key=lambda p: (p["id"] == 0, p.get("sorted_at", p["id"])))[::-1]
+        name = request.query.get("community_name")
+        listed = [post for post in listed if name in (None, community_of(post)["name"])]
+        if not listed:
+            return self.not_found("couldnt_find_community")
         start = 50 * (min(10, int(request.query.get("page", 1))) - 1)
         if cursor := request.query.get("page_cursor"):
             start = [f"P{post['id']:x}" for post in listed].index(cursor) + 1
@@ -115,6 +134,7 @@ class Jetstream(Site):
     """Replays from an inclusive cursor, and hangs up after `hang_up_after` events."""
 
     hang_up_after = None
+    obeys_size_limit = True
 
     def make(self, n, **commit):
         record = {"text": f"Post {n}"}
@@ -136,8 +156,12 @@ class Jetstream(Site):
             if position == len(self.posts):
                 await asyncio.sleep(0.02)
                 continue
-            if self.posts[position]["time_us"] >= int(request.query.get("cursor", 0)):
-                await socket.send_json(self.posts[position])
+            text = json.dumps(event := self.posts[position])
+            limit = self.obeys_size_limit and int(request.query.get("maxMessageSizeBytes", 0))
+            if event["time_us"] >= int(request.query.get("cursor", 0)) and not 0 < limit < len(
+                text
+            ):
+                await socket.send_str(text)
                 sent += 1
             position += 1
         await socket.close()

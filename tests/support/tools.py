@@ -5,8 +5,14 @@ import shutil
 
 import pytest
 
+from .servers import OWN_KAFKA
+
 # `.ci/run` sets this, so that CI cannot pass without running those tests.
 REQUIRED = bool(os.environ.get("FEEDSIFT_TEST_REQUIRE_TOOLS"))
+
+needs_apache_kafka = pytest.mark.skipif(
+    not OWN_KAFKA, reason="needs Apache Kafka at FEEDSIFT_TEST_KAFKA"
+)
 
 
 def require_tool(*names):

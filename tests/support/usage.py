@@ -2,6 +2,7 @@
 
 import os
 import re
+import threading
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,3 +40,25 @@ def megabytes(service, field):
     """`VmRSS` is now, and `VmHWM` the peak. Libraries that they share count for each."""
     statuses = "".join(Path(f"/proc/{p.id}/status").read_text() for p in processes_of(service))
     return sum(map(int, re.findall(rf"{field}:\s+(\d+)", statuses))) * 1024 / 1e6
+
+
+class PeakMemory:
+    """Samples the memory of a service and its children every 20 ms, with shared pages once."""
+
+    def __init__(self, service):
+        self._service, self._done, self.mebibytes = service, threading.Event(), 0
+
+    def __enter__(self):
+        threading.Thread(target=self._sample, daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._done.set()
+
+    def _sample(self):
+        files = [Path(f"/proc/{process.id}/status") for process in processes_of(self._service)]
+        while not self._done.wait(0.02):
+            statuses = [file.read_text() for file in files if file.exists()]
+            own = sum(map(int, re.findall(r"Rss(?:Anon|Shmem):\s+(\d+)", "".join(statuses))))
+            libraries = max(map(int, re.findall(r"RssFile:\s+(\d+)", "".join(statuses))), default=0)
+            self.mebibytes = max(self.mebibytes, (own + libraries) // 1024)

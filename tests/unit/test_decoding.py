@@ -2,8 +2,10 @@
 
 import asyncio
 import fcntl
+import io
 import os
 import signal
+import subprocess
 import sys
 
 import numpy as np
@@ -34,7 +36,7 @@ async def prepare_all(decoder, *files, size=64):
 
 
 def same(found, *files, size=64):
-    return np.array_equal(found, [prepare_image(data, size) for data in files])
+    return [*map(bytes, found)] == [prepare_image(data, size).tobytes() for data in files]
 
 
 @pytest.fixture
@@ -97,23 +99,45 @@ def test_a_call_that_was_cancelled_does_not_answer_the_next():
     async def decode():
         await (process := DecoderProcess(MemoryFile(), 60)).start()
         with pytest.raises(TimeoutError):
-            await asyncio.wait_for(process.prepare([Job(slow_jpeg(), 64)]), 0.1)
-        return await process.prepare([Job(noise(0), 64)])
+            await asyncio.wait_for(process.run([Job(slow_jpeg(), 64)]), 0.1)
+        return await process.run([Job(noise(0), 64)])
 
     assert same(asyncio.run(decode()), noise(0))
 
 
-def test_only_an_image_of_many_pixels_waits_for_its_turn():
-    large = encoded(Image.new("RGB", (2100, 2100)))
+def test_only_an_image_that_needs_much_memory_waits_for_its_turn():
+    large = encoded(Image.new("RGB", (3000, 3000)), "PNG")
 
     async def decode():
         turn = MemoryFile()
         fcntl.lockf(turn.descriptor, fcntl.LOCK_EX)
         process = DecoderProcess(turn, 60)
-        assert same(await process.prepare([Job(noise(0), 64)]), noise(0))
-        waiting = asyncio.create_task(process.prepare([Job(large, 64)]))
+        assert same(await process.run([Job(noise(0), 64)]), noise(0))
+        waiting = asyncio.create_task(process.run([Job(large, 64)]))
         assert not (await asyncio.wait([waiting], timeout=0.5))[0]
         fcntl.lockf(turn.descriptor, fcntl.LOCK_UN)
         return await waiting
 
     assert same(asyncio.run(decode()), large)
+
+
+def test_a_header_that_understates_its_memory_cannot_take_much_more():
+    program = """
+from feedsift.images import decoding_memory
+with decoding_memory.limited_to(2**20):
+    bytearray(2**25)
+    try: bytearray(2**28)
+    except MemoryError: print("refused")
+bytearray(2**28)
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "refused\n"
+
+
+def test_a_thumbnail_is_a_new_jpeg_of_bounded_size():
+    async def sizes(*shapes):
+        decoder = Decoder()
+        files = [encoded(Image.new("RGB", shape), "PNG") for shape in shapes]
+        thumbnails = await asyncio.gather(*(decoder.thumbnail(file, 100) for file in files))
+        return [Image.open(io.BytesIO(data), formats=["JPEG"]).size for data in thumbnails]
+
+    assert asyncio.run(sizes((400, 200), (50, 30), (80, 8000))) == [(200, 100), (50, 30), (4, 400)]

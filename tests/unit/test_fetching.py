@@ -9,6 +9,7 @@ from contextlib import ExitStack
 import pytest
 
 from feedsift.errors import UnusableImage
+from feedsift.images import body_budget
 from feedsift.images.address_guard import is_public
 from feedsift.images.fetcher import ImageFetcher
 from feedsift.settings import Settings
@@ -104,7 +105,8 @@ def test_bytes_are_capped_as_declared_as_streamed_and_after_decompression(host):
     assert fetch(host, *urls, image_max_bytes=1_000_000) == ["too_large"] * 3 + [bytes(900_000)]
 
 
-def test_large_bodies_wait_until_earlier_ones_are_no_longer_in_use(host):
+def test_large_bodies_wait_until_earlier_ones_are_no_longer_in_use(host, monkeypatch):
+    monkeypatch.setattr(body_budget, "BUDGET_BYTES", 2 * 8 * 600_000)
     host.bodies["large"] = bytes(600_000)
     held, most = set(), 0
 
@@ -119,11 +121,40 @@ def test_large_bodies_wait_until_earlier_ones_are_no_longer_in_use(host):
             held.discard(url)
 
     async def run():
-        async with ImageFetcher(Settings(image_allowed_hosts=[host.address])) as fetcher:
+        async with ImageFetcher(
+            Settings(image_allowed_hosts=[host.address], image_max_bytes=10**6)
+        ) as fetcher:
             await asyncio.wait_for(asyncio.gather(*(use(fetcher, n) for n in range(60))), 60)
 
     asyncio.run(run())
     assert 0 < most <= 8
+
+
+@pytest.mark.parametrize("declared", [0, 16 * 2**20])
+def test_hosts_that_trickle_keep_no_memory_from_another(host, declared):
+    """Two of them together hold all the memory, and their deadlines are far off."""
+    host.bodies["large"] = bytes(5_000_000)
+
+    async def run(slow_hosts):
+        allowed = [server.address for server in (host, *slow_hosts)]
+        settings = Settings(image_allowed_hosts=allowed, image_deadline_seconds=500)
+        async with ImageFetcher(settings) as fetcher:
+            urls = [s.url(f"trickle/{declared}?n={n}") for s in slow_hosts for n in range(20)]
+            trickling = asyncio.gather(*map(fetcher.fetch, urls), return_exceptions=True)
+            await asyncio.sleep(0.3)
+            body = await asyncio.wait_for(fetcher.fetch(host.url("image/large")), 30)
+            trickling.cancel()
+            return body
+
+    with ImageHost() as first, ImageHost() as second:
+        assert asyncio.run(run([first, second])) == host.bodies["large"]
+
+
+def test_a_host_that_sends_headers_and_then_stalls_is_not_tried_for_every_post(host):
+    urls = [f"endless/1?n={n}" for n in range(200)]
+    options = {"image_host_connections": 10, "image_deadline_seconds": 0.2, "image_attempts": 1}
+    assert set(fetch(host, *urls, **options)) == {"unavailable"}
+    assert host.requests.total() < 50
 
 
 def test_downloads_that_fail_late_give_their_slots_back(host):

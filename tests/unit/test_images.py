@@ -9,6 +9,7 @@ from feedsift.errors import UnusableImage
 from feedsift.images.folder import find_image
 from feedsift.images.preparation import prepare_image
 from tests.support.network import encoded, with_repeated_scans
+from tests.support.pictures import blank_webp, phone_jpeg
 
 CORNERS = np.array([[(200, 30, 30), (30, 200, 30)], [(30, 30, 200), (255, 255, 255)]], np.uint8)
 PICTURE = Image.fromarray(CORNERS).resize((400, 300), Image.Resampling.NEAREST)
@@ -98,6 +99,33 @@ def test_a_jpeg_of_very_many_scans_is_refused(progressive):
 def test_the_pixel_limit_holds_for_every_format(kind, monkeypatch):
     monkeypatch.setattr("feedsift.images.preparation.MAX_PIXELS", 400 * 300 - 1)
     assert problem(encoded(PICTURE, kind)) == "too_large"
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+def test_a_phones_largest_jpeg_is_read(progressive):
+    assert np.abs(corners(phone_jpeg(progressive=progressive)) - (200, 100, 7)).max() < 4
+
+
+def test_a_small_file_that_needs_too_much_memory_is_refused_by_its_header():
+    assert corners(blank_webp(64)).max() == 0
+    assert problem(blank_webp(7070)) == "too_large"
+    png = bytearray(encoded(PICTURE, "PNG"))
+    png[16:24] = struct.pack(">II", 1, 40_000_000)
+    png[29:33] = struct.pack(">I", zlib.crc32(png[12:29]))
+    assert problem(bytes(png)) == "too_large"
+    jpeg = bytearray(encoded(PICTURE, progressive=True, subsampling="4:4:4"))
+    size_at = jpeg.index(b"\xff\xc2") + 5
+    jpeg[size_at : size_at + 4] = struct.pack(">HH", 9000, 9000)
+    assert problem(bytes(jpeg)) == "too_large"
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "P", "LA", "L"])
+def test_reducing_in_strips_gives_the_same_pixels(mode, monkeypatch):
+    noise = np.random.default_rng(0).integers(0, 255, (777, 555, 4), np.uint8)
+    data = encoded(Image.fromarray(noise).convert(mode), "PNG")
+    whole = prepare_image(data, 64)
+    monkeypatch.setattr("feedsift.images.preparation._STRIP_PIXELS", 10_000)
+    assert np.array_equal(prepare_image(data, 64), whole)
 
 
 def test_a_notice_laid_out_like_imgurs_is_gone_but_another_dark_banner_is_not():

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 from hypothesis import given
 from hypothesis import strategies as st
 
-from feedsift.kafka.sending import Message
+from feedsift.kafka.messages import Message
 from feedsift.records.verdict import Revision
 from feedsift.worker.consuming.in_flight import InFlight
 from feedsift.worker.consuming.offsets import OffsetTracker
@@ -73,3 +73,12 @@ def test_a_revision_header_can_make_a_record_older_but_never_newer():
 
     assert revision(b"[10,3]") == Revision(10, 3)
     assert revision(b"[99999,0]") == revision(b"junk") == revision(None) == Revision(50, 9)
+
+
+def test_a_commit_passes_offsets_without_posts_but_no_unfinished_record():
+    in_flight = InFlight(10, 1000)
+    started = in_flight.start(polled(3))
+    in_flight.pass_to({0: 60, 1: 7})
+    assert in_flight.committable() == {0: 3, 1: 7}
+    in_flight.finish(*started, None)
+    assert in_flight.committable() == {0: 60, 1: 7}

@@ -7,7 +7,8 @@ from kafka import KafkaConsumer, OffsetAndMetadata, TopicPartition
 from kafka.errors import KafkaError
 
 from feedsift.common.logs import log
-from feedsift.kafka.sending import Message, close_producer, open_producer, send_all
+from feedsift.kafka.messages import Message
+from feedsift.kafka.sending import close_producer, open_producer, send_all
 from feedsift.settings import Settings
 
 Offsets = dict[TopicPartition, OffsetAndMetadata]

@@ -5,30 +5,25 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 
-from kafka import KafkaConsumer, OffsetAndMetadata, TopicPartition
+from kafka import KafkaConsumer
 
 from feedsift.common.logs import log
 from feedsift.errors import FeedsiftError, Unavailable
-from feedsift.kafka.connection import translate_errors
+from feedsift.kafka.connection import open_admin
 from feedsift.kafka.reading import open_consumer
+from feedsift.kafka.sending import TooLarge
 from feedsift.kafka.topics import ensure_topics
 from feedsift.settings import Settings
-from feedsift.worker import metrics
 from feedsift.worker.health import Health
-from feedsift.worker.records import Record
+from feedsift.worker.size_limits import SizeLimits
 
 from .commits import AtLeastOnce, Committer, ExactlyOnce
-from .in_flight import InFlight
-from .membership import Membership
-from .offsets import OffsetTracker
+from .in_flight import InFlight, Started
+from .lag import LagReporter
+from .positions import Positions
+from .session import Session
 
-_POLL_MS = 250
-_BRIEF_POLL_MS = 20
-# kafka-python can lose an assignment that arrives between two polls, so a join gets long ones.
-_JOINING_POLL_MS = 2000
-_MAX_POLL_RECORDS = 128
-
-Started = list[tuple[Record, OffsetTracker]]
+Deliver = Callable[[list[Started]], object]
 
 
 class Intake:
@@ -43,47 +38,56 @@ class Intake:
         settings: Settings,
         in_flight: InFlight,
         health: Health,
-        deliver: Callable[[Started], object],
+        size_limits: SizeLimits,
     ) -> None:
         self._settings = settings
         self._in_flight = in_flight
-        self._health = health
-        self._deliver = deliver
+        self.health = health
+        self._size_limits = size_limits
+        self._lag = LagReporter(settings)
         self.draining = threading.Event()
         self.stopping = threading.Event()
 
-    def run(self) -> None:
+    def run(self, deliver: Deliver) -> None:
         """Returns when `draining` is set and nothing is in flight, or when `stopping` is set."""
-        settings = self._settings
+        if self._settings.health_port is not None:
+            threading.Thread(target=self._lag.run, args=[self.stopping], daemon=True).start()
         while not self.draining.is_set():
-            self._health.heartbeat()
+            self.health.heartbeat()
             try:
-                ensure_topics(
-                    settings, settings.posts_topic, settings.verdicts_topic, settings.dead_topic
-                )
-                with (
-                    translate_errors(settings),
-                    closing(
-                        ExactlyOnce(settings) if settings.exactly_once else AtLeastOnce()
-                    ) as committer,
-                    closing(self._open_consumer()) as consumer,
-                ):
-                    self._consume(consumer, committer)
+                self._join_and_consume(deliver)
             except Unavailable as error:
                 log.warning("waiting for a service", reason=str(error))
+            except TooLarge as error:
+                log.warning("a transaction failed; reading its records again", reason=str(error))
+                self._size_limits.note_refusal(error.message)
             except FeedsiftError:
                 raise
             except Exception as error:
                 # kafka-python lets errors of any type out, for example on an empty assignment.
                 log.error("the consumer failed; joining again", reason=repr(error))
-            self._health.in_group = False
+            self.health.in_group = False
             self.draining.wait(1)
+
+    def _join_and_consume(self, deliver: Deliver) -> None:
+        settings = self._settings
+        ensure_topics(settings, settings.posts_topic, settings.verdicts_topic, settings.dead_topic)
+        with (
+            open_admin(settings) as admin,
+            closing(ExactlyOnce(settings) if settings.exactly_once else AtLeastOnce()) as committer,
+            closing(self._open_consumer()) as consumer,
+        ):
+            positions = Positions(settings, consumer, admin)
+            session = Session(settings, consumer, positions, self._in_flight)
+            self._consume(session, committer, deliver)
 
     def _open_consumer(self) -> KafkaConsumer:
         session_ms = int(self._settings.session_seconds * 1000)
         return open_consumer(
             self._settings,
             group_id=self._settings.group,
+            # `Positions` decides where to go on, so that no record is skipped in silence.
+            auto_offset_reset="none",
             session_timeout_ms=session_ms,
             heartbeat_interval_ms=1000,
             # Polling never waits for work, so the group need not wait long for a member.
@@ -91,64 +95,17 @@ class Intake:
             fetch_max_wait_ms=int(self._settings.kafka_fetch_wait_seconds * 1000),
         )
 
-    def _consume(self, consumer: KafkaConsumer, committer: Committer) -> None:
-        membership = Membership(self._in_flight)
-        consumer.partitions_for_topic(self._settings.posts_topic)
-        consumer.subscribe([self._settings.posts_topic], listener=membership)
+    def _consume(self, session: Session, committer: Committer, deliver: Deliver) -> None:
         committed_at = 0.0
         while not self._done():
-            self._health.heartbeat()
-            since = membership.joining_since
-            self._health.in_group = since is None and not self.draining.is_set()
-            if since and time.monotonic() - since > 3 * self._settings.session_seconds:
-                raise Unavailable("Kafka gave this worker no assignment; joining again")
-            self._poll(consumer, membership)
+            self.health.heartbeat()
+            self.health.in_group = session.is_member() and not self.draining.is_set()
+            if started := session.poll(take_more=not self.draining.is_set()):
+                deliver(started)
             if time.monotonic() - committed_at > committer.every_seconds:
-                self._commit(consumer, committer, membership)
+                self._lag.finished = session.commit(committer)
                 committed_at = time.monotonic()
-        self._commit(consumer, committer, membership)
+        session.commit(committer)
 
     def _done(self) -> bool:
-        return self.stopping.is_set() or (self.draining.is_set() and not self._in_flight.count)
-
-    def _poll(self, consumer: KafkaConsumer, membership: Membership) -> None:
-        joining, idle_seconds = bool(membership.joining_since), self._settings.kafka_idle_seconds
-        room = self._in_flight.wait_for_room(0 if joining else _POLL_MS / 1000)
-        if self.draining.is_set():
-            room = 0
-        if room:
-            consumer.resume(*consumer.paused())
-        else:
-            consumer.pause(*consumer.assignment())
-        timeout_ms = _POLL_MS if room and not idle_seconds else _BRIEF_POLL_MS
-        if joining:
-            timeout_ms = _JOINING_POLL_MS
-        # A partition that this very poll is assigned is not paused yet, and may give one record.
-        polled = consumer.poll(timeout_ms, max_records=min(max(room, 1), _MAX_POLL_RECORDS))
-        if polled:
-            self._deliver([self._in_flight.start(r) for some in polled.values() for r in some])
-        elif not membership.joining_since:
-            time.sleep(idle_seconds)
-
-    def _commit(
-        self, consumer: KafkaConsumer, committer: Committer, membership: Membership
-    ) -> None:
-        if membership.joining_since:
-            return
-        offsets, messages = self._in_flight.take_finished()
-        topic = self._settings.posts_topic
-        if messages or not offsets.items() <= membership.committed.items():
-            wanted = {
-                TopicPartition(topic, p): OffsetAndMetadata(o, "", -1) for p, o in offsets.items()
-            }
-            if committer.commit(consumer, wanted, messages):
-                membership.committed = offsets
-        _report_lag(consumer, offsets)
-
-
-def _report_lag(consumer: KafkaConsumer, finished: dict[int, int]) -> None:
-    metrics.LAG.clear()
-    for partition in consumer.assignment():
-        end = consumer.highwater(partition) or 0
-        lag = end - finished.get(partition.partition, end)
-        metrics.LAG.labels(partition.partition).set(max(0, lag))
+        return self.stopping.is_set() or (self.draining.is_set() and self._in_flight.is_empty())

@@ -16,6 +16,7 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(self, in_flight: InFlight) -> None:
         self._in_flight = in_flight
         self.joining_since: float | None = time.monotonic()
+        self.assignments = 0
         self.committed: dict[int, int] = {}
         in_flight.keep_only(set())
 
@@ -30,5 +31,6 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
         partitions = {partition.partition for partition in assigned}
         self._in_flight.keep_only(partitions)
         self.committed = {}
+        self.assignments += 1
         self.joining_since = None
         log.info("assigned", partitions=sorted(partitions))

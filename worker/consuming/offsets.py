@@ -3,7 +3,7 @@
 import heapq
 from collections import OrderedDict
 
-from feedsift.kafka.sending import Message
+from feedsift.kafka.messages import Message
 
 
 class OffsetTracker:
@@ -26,6 +26,10 @@ class OffsetTracker:
     def start(self, offset: int) -> None:
         self._unfinished[offset] = None
         self._next = offset + 1
+
+    def pass_to(self, position: int) -> None:
+        """Notes that no record lies between the last one that was started and `position`."""
+        self._next = position
 
     def finish(self, offset: int, message: Message | None = None) -> None:
         """Marks a record as done. Its `message` is kept for the transaction that commits it."""

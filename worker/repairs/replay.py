@@ -1,4 +1,4 @@
-"""`feedsift dead-letters`: lists the letters that are not replayed yet, and replays them."""
+"""`feedsift dead-letters`: lists the letters that wait, and replays or discards them."""
 
 import base64
 import time
@@ -62,12 +62,31 @@ def replay_letters(settings: Settings) -> None:
                 sender.send(batch)
                 batch = []
         sender.send(batch)
+    _mark_as_handled(settings, offsets)
+    say(f"Replayed {sent:,} dead letters.")
+
+
+def discard_letters(settings: Settings) -> None:
+    """They stay on the topic, where `list --all` shows them."""
+    offsets, count = {}, 0
+    for record, _ in _letters(settings, _group(settings)):
+        offsets[TopicPartition(record.topic, record.partition)] = record.offset + 1
+        count += 1
+    _mark_as_handled(settings, offsets)
+    say(f"Discarded {count:,} dead letters.")
+
+
+def has_waiting_letters(settings: Settings) -> bool:
+    return next(_letters(settings, _group(settings)), None) is not None
+
+
+def _mark_as_handled(settings: Settings, offsets: dict[TopicPartition, int]) -> None:
+    commits = {partition: OffsetAndMetadata(o, "", -1) for partition, o in offsets.items()}
     with (
         translate_errors(settings),
-        closing(open_consumer(settings, group_id=_group(settings))) as c,
+        closing(open_consumer(settings, group_id=_group(settings))) as consumer,
     ):
-        c.commit({partition: OffsetAndMetadata(o, "", -1) for partition, o in offsets.items()})
-    say(f"Replayed {sent:,} dead letters.")
+        consumer.commit(commits, timeout_ms=int(settings.connect_seconds * 1000))
 
 
 def _group(settings: Settings) -> str:

@@ -8,6 +8,7 @@ import orjson
 
 from feedsift.cache.store import VerdictStore
 from feedsift.common.terminal import say
+from feedsift.images.sources import NEW_POST_SECONDS
 from feedsift.inference.engines import open_engine
 from feedsift.kafka.sending import Sender
 from feedsift.records.verdict import Verdict, parse_verdict
@@ -21,7 +22,7 @@ async def current_model(settings: Settings) -> str:
 
 
 def rescore(settings: Settings, model: str | None, *, dry_run: bool) -> None:
-    """Resends the posts whose image was unavailable, or that `model` did not judge."""
+    """Resends the posts whose image may be there by now, or that `model` did not judge."""
     reasons = Counter[str]()
     with closing(VerdictStore(settings)) as store, closing(Sender(settings)) as sender:
         for page in store.scan():
@@ -42,6 +43,10 @@ def rescore(settings: Settings, model: str | None, *, dry_run: bool) -> None:
 def _reason(verdict: Verdict, model: str | None) -> str | None:
     if verdict.image == "unavailable":
         return "whose image was unavailable"
+    # A CDN may not have had a new post's file yet. After a later try, `gone` is final.
+    age_seconds = verdict.decided_at.timestamp() - verdict.revision.timestamp_ms / 1000
+    if verdict.image == "gone" and age_seconds < NEW_POST_SECONDS:
+        return "whose image was not found while the post was new"
     if model and _weights(verdict.model) != _weights(model):
         return f"judged by {verdict.model}"
     return None

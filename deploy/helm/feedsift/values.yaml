@@ -10,16 +10,24 @@ images:
 existingSecret: feedsift
 # A Secret of yours with the key ca.crt, if Kafka's certificate is not publicly signed.
 caSecret: ""
+# A ServiceAccount of yours, if pods need a cloud identity.
+serviceAccount: ""
 
 kafka:
   # KEDA connects from its own namespace, so the brokers must advertise names that resolve there.
   servers: kafka:9092
   securityProtocol: PLAINTEXT
+  # Or SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER or AWS_MSK_IAM.
   saslMechanism: PLAIN
+  # For OAUTHBEARER. The user name and password in the Secret are the client's id and secret.
+  oauth: { tokenUrl: "", scope: "", extensions: {} }
+  # For AWS_MSK_IAM. Pods log in with the role of `serviceAccount`, and KEDA with its own.
+  awsRegion: ""
   group: feedsift
   postsTopic: posts
-  # Workers create the topics that are missing, with this many partitions and this retention.
+  # Workers create the topics that are missing, with this many partitions.
   partitions: 12
+  # How long verdicts are kept. Posts are kept for at least a week.
   retentionSeconds: 604800
 
 model: default

@@ -7,6 +7,9 @@ app.kubernetes.io/component: {{ last . }}
 
 {{- define "feedsift.pod" -}}
 automountServiceAccountToken: false
+{{- with .Values.serviceAccount }}
+serviceAccountName: {{ quote . }}
+{{- end }}
 # Kubernetes would otherwise add variables such as FEEDSIFT_TRITON_PORT.
 enableServiceLinks: false
 imagePullSecrets: {{ toJson .Values.images.pullSecrets }}
@@ -32,12 +35,18 @@ capabilities: { drop: [ALL] }
   "FEEDSIFT_KAFKA_SECURITY_PROTOCOL" $kafka.securityProtocol
   "FEEDSIFT_KAFKA_SASL_MECHANISM" $kafka.saslMechanism
   "FEEDSIFT_KAFKA_CA_FILE" (ternary "/ca/ca.crt" "" (ne $values.caSecret ""))
+  "FEEDSIFT_KAFKA_OAUTH_TOKEN_URL" $kafka.oauth.tokenUrl
+  "FEEDSIFT_KAFKA_OAUTH_SCOPE" $kafka.oauth.scope
+  "FEEDSIFT_KAFKA_OAUTH_EXTENSIONS" (empty $kafka.oauth.extensions | ternary "" (toJson $kafka.oauth.extensions))
   "FEEDSIFT_GROUP" $kafka.group
   "FEEDSIFT_POSTS_TOPIC" $kafka.postsTopic
   "FEEDSIFT_PARTITIONS" (int $kafka.partitions)
   "FEEDSIFT_TTL_SECONDS" (int $kafka.retentionSeconds)
   "FEEDSIFT_TRITON" (printf "grpc://%s-triton:8001" (first .).Release.Name)
-  "FEEDSIFT_MODEL" $values.model -}}
+  "FEEDSIFT_MODEL" $values.model }}
+{{- with $kafka.awsRegion }}
+{{- $_ := set $settings "AWS_DEFAULT_REGION" . }}
+{{- end -}}
 image: {{ $values.images.worker | quote }}
 envFrom: [{ secretRef: { name: {{ $values.existingSecret | quote }} } }]
 env:
