@@ -28,10 +28,10 @@ lint: .venv/installed-dev
 chaos: .venv/installed-dev
 	$(BIN)/python -m tests.chaos faults $(if $(SEED),--seed $(SEED))
 
-# docs/speed.md describes FAKEDDIT, CHECKPOINTS, PART and AVX2.
+# docs/speed.md describes FAKEDDIT, CHECKPOINTS, PART, AVX2 and PYTHON.
 ONLY_AVX2 := ONEDNN_MAX_CPU_ISA=AVX2 ATEN_CPU_CAPABILITY=avx2 MKL_ENABLE_INSTRUCTIONS=AVX2
-bench: .venv/installed-dev
-	$(if $(AVX2),$(ONLY_AVX2)) $(BIN)/python -m benchmarks.speed $(if $(PART),--part $(PART)) \
+bench: $(if $(PYTHON),,.venv/installed-dev)
+	$(if $(AVX2),$(ONLY_AVX2)) $(or $(PYTHON),$(BIN)/python) -m benchmarks.speed $(if $(PART),--part $(PART)) \
 	  $(if $(FAKEDDIT),--fakeddit "$(FAKEDDIT)") $(if $(CHECKPOINTS),--checkpoints "$(CHECKPOINTS)") $(OPTIONS)
 
 # These two take FAKEDDIT=folder and ORDINARY=folder; see docs/training.md.

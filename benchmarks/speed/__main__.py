@@ -14,13 +14,13 @@ from feedsift.settings import Settings
 from feedsift.stack.processes import interruptible
 from feedsift.stack.shipped_models import prepare_model
 
-from . import batches, free_model, interfaces, models, pipeline
-from .eager import full_size
+from . import batches, fleet, free_model, interfaces, models, pipeline
+from .eager import full_size, shipped_default
 from .results import Results
 from .rig import Rig, serving
 from .traffic import Traffic
 
-Part = Literal["all", "pipeline", "scaling", "models", "commands", "tuning", "gpu"]
+Part = Literal["all", "pipeline", "scaling", "models", "commands", "tuning", "gpu", "fleet"]
 OUT = Path("build/bench")
 
 
@@ -47,9 +47,15 @@ class Bench:
             if part == "tuning":
                 self.results.add(pipeline.tuning(rig, peers, self.seeds[0], posts))
 
-    def exported(self, architecture: str, trained: Path | None) -> tuple[str, Checkpoint]:
-        checkpoint, name = full_size(architecture, trained, self.folder), f"full-{architecture}"
-        export(checkpoint, name, self.repository, Target())
+    def exported(
+        self, architecture: str, trained: Path | None, device: str = "cpu"
+    ) -> tuple[str, Checkpoint]:
+        name, titles = f"bench-{architecture}", [e.post.title for e in self.traffic.examples]
+        if architecture == "default":
+            checkpoint = shipped_default(self.folder, titles)
+        else:
+            checkpoint = full_size(architecture, trained, self.folder, titles)
+        export(checkpoint, name, self.repository, Target(gpu=device == "cuda"))
         return name, checkpoint
 
     def models(self, trained: Path | None, posts: int) -> None:
@@ -65,14 +71,19 @@ class Bench:
                 self.results.add(models.default_model(rig, seed, posts // 15))
 
     def batches(self, trained: Path | None, device: str, sizes: list[int]) -> None:
-        chosen = [("default", Checkpoint.open("default"))]
-        for name, checkpoint in chosen + [self.exported(a, trained) for a in ("mbert", "vilbert")]:
+        for architecture in ("default", "mbert", "vilbert"):
+            name, checkpoint = self.exported(architecture, trained, device)
             settings = self.settings(name, device)
             with serving(settings, self.folder) as (_, address):
                 settings = settings.model_copy(update={"triton": address})
-                self.results.add(
-                    batches.by_batch_size(settings, checkpoint, self.traffic, self.seeds[0], sizes)
-                )
+                self.results.add(batches.by_batch_size(settings, checkpoint, self.traffic, sizes))
+
+    def fleet(self, device: str, posts: int) -> None:
+        name, _ = self.exported("default", None, device)
+        settings = self.settings(name, device).model_copy(update={"partitions": fleet.PARTITIONS})
+        with Rig(settings, self.traffic, self.folder) as rig:
+            for seed in self.seeds:
+                self.results.add(fleet.by_size(rig, device, seed, posts))
 
 
 def main(
@@ -82,10 +93,10 @@ def main(
     rounds: int = 2,
     posts: Annotated[int, typer.Option(min=400, help="In a pipeline run.")] = 6000,
     seed: Annotated[int | None, typer.Option(min=1, help="Default: a new one.")] = None,
-    device: Annotated[Literal["cuda", "cpu"], typer.Option(help="For the gpu part.")] = "cuda",
+    device: Annotated[Literal["cuda", "cpu"], typer.Option(help="For gpu and fleet.")] = "cuda",
     largest_batch: Annotated[int, typer.Option(min=1, help="For the gpu part.")] = 256,
 ) -> None:
-    """`all` leaves out `tuning` and `gpu`."""
+    """`all` leaves out `tuning`, `gpu` and `fleet`."""
     # The user's settings must not lead a benchmark to the user's servers.
     for name in [name for name in os.environ if name.startswith("FEEDSIFT_")]:
         if name != "FEEDSIFT_CACHE_DIR":
@@ -108,8 +119,11 @@ def main(
         if part == "gpu":
             sizes = [size for size in (1, 4, 16, 64, 256) if size <= largest_batch]
             bench.batches(checkpoints, device, sizes)
+        if part == "fleet":
+            bench.fleet(device, posts)
     results.show()
     results.plot(OUT / "speed.png")
 
 
-typer.run(main)
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,59 +1,62 @@
 """Posts a second at each batch size, through Triton and in eager PyTorch. Made for a GPU."""
 
-import asyncio
 import time
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
+from contextlib import closing
 
 import numpy as np
+import torch
 
-from feedsift.inference.engines import open_engine
-from feedsift.inference.model import Model
 from feedsift.models.checkpoint import Checkpoint
 from feedsift.settings import Settings
 
 from .eager import Eager
 from .traffic import Traffic
+from .triton_clients import Clients
 
-_MOST_IN_A_REQUEST = 64
-
-
-async def _through_triton(settings: Settings, posts: list, batch: int) -> tuple[np.ndarray, float]:
-    """With `batch` posts under way at a time. The first pass warms each shape up."""
-    async with open_engine(settings) as engine:
-        model = Model(engine, await engine.card(), min(batch, _MOST_IN_A_REQUEST))
-        room = asyncio.Semaphore(batch)
-
-        async def logits(ids: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-            async with room:
-                context = (await model.infer("title", {"ids": ids}))["context"]
-                outputs = await model.infer("image", {"context": context, "pixels": pixels})
-            return outputs["logits"]
-
-        for _ in range(2):
-            started = time.perf_counter()
-            found = await asyncio.gather(*(logits(*post) for post in posts))
-    return np.stack(found), time.perf_counter() - started
-
-
-def _second_pass(work: Callable[[], np.ndarray]) -> tuple[np.ndarray, float]:
-    work()
-    started = time.perf_counter()
-    return work(), time.perf_counter() - started
+_BATCHES = {"cuda": 40, "cpu": 2}
+_MOST_FOR_EAGER = 2048
 
 
 def by_batch_size(
-    settings: Settings, checkpoint: Checkpoint, traffic: Traffic, seed: int, sizes: list[int]
+    settings: Settings, checkpoint: Checkpoint, traffic: Traffic, sizes: list[int]
 ) -> Iterator[tuple[str, str, dict]]:
-    eager = Eager(checkpoint, settings.device)
-    prepared = eager.prepare(traffic.draw(4 * max(sizes), seed))
-    for size in sizes:
-        posts = prepared[: 100 * size]
-        title = f"{settings.model} on {settings.device}, batch {size}"
-        expected, seconds = _second_pass(partial(eager.top_classes, posts, size))
-        yield title, "eager float32", {"posts_per_second": len(posts) / seconds}
-        _, seconds = _second_pass(partial(eager.top_classes, posts, size, bf16=True))
-        yield title, "eager bfloat16", {"posts_per_second": len(posts) / seconds}
-        logits, seconds = asyncio.run(_through_triton(settings, posts, size))
-        same = np.mean(eager.scaling.scores(logits).argmax(1) == expected)
-        yield title, "feedsift", {"posts_per_second": len(posts) / seconds, "same_top_class": same}
+    """Both sides get prepared posts, sorted by the length of their titles."""
+    eager, name = Eager(checkpoint, settings.device), f"{settings.model} on {settings.device}"
+    prepared = eager.prepare(traffic.examples)
+    prepared.sort(key=lambda post: len(post[0]))
+    with closing(Clients(settings, max(sizes))) as clients:
+        if checkpoint.header.trained_on:
+            yield name, "feedsift", _agreement(eager, clients, prepared, min(max(sizes), 64))
+        for size in sizes:
+            title, count = f"{name}, batch {size}", _BATCHES[settings.device] * size
+            posts = _spread(prepared, min(count, _MOST_FOR_EAGER))
+            yield title, "eager float32", _eager_speed(eager, posts, size, bf16=False)
+            yield title, "eager bfloat16", _eager_speed(eager, posts, size, bf16=True)
+            _, seconds = clients.run(_spread(prepared, 4 * count), size)
+            yield title, "feedsift", _speed(4 * count, size, seconds)
+
+
+def _spread(posts: list, count: int) -> list:
+    """So many posts, taken evenly from the list and in its order."""
+    return [posts[index] for index in np.linspace(0, len(posts) - 1, count, dtype=int)]
+
+
+def _speed(posts: int, size: int, seconds: float) -> dict[str, float]:
+    return {"posts_per_second": posts / seconds, "ms_a_batch": 1000 * seconds * size / posts}
+
+
+def _eager_speed(eager: Eager, posts: list, size: int, *, bf16: bool) -> dict[str, float]:
+    # The first pass lets PyTorch choose its kernels for each shape.
+    eager.top_classes(posts, size, bf16=bf16)
+    started = time.perf_counter()
+    eager.top_classes(posts, size, bf16=bf16)
+    return _speed(len(posts), size, time.perf_counter() - started)
+
+
+def _agreement(eager: Eager, clients: Clients, posts: list, size: int) -> dict[str, float]:
+    # By default, PyTorch runs convolutions on a GPU with fewer bits than float32 has.
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        expected = eager.top_classes(posts, size)
+    found = eager.scaling.scores(clients.run(posts, size)[0]).argmax(1)
+    return {"posts": len(posts), "same_top_class": np.mean(found == expected)}

@@ -16,12 +16,17 @@ from feedsift.models.networks.title_encoder import merge_adapters
 from feedsift.models.training.recipes import recipe
 from feedsift.text.language import is_english
 
+from .random_encoders import with_available_encoders
 
-def full_size(architecture: str, trained: Path | None, folder: Path) -> Checkpoint:
+
+def full_size(
+    architecture: str, trained: Path | None, folder: Path, titles: list[str]
+) -> Checkpoint:
     """Without `trained`, the fusion is random: as fast as a trained one, but not as decided."""
     if trained:
         return Checkpoint.open(trained / f"{architecture}.safetensors")
     spec, schedule = recipe(architecture, compact=False)
+    spec = with_available_encoders(spec, folder, titles)
     torch.manual_seed(0)
     network, scaling = build_network(spec), Scaling(bias=[0] * 6, risk_bias=[0] * 6)
     round_for_saving(network)
@@ -29,6 +34,17 @@ def full_size(architecture: str, trained: Path | None, folder: Path) -> Checkpoi
     header = Header(spec=spec, calibration=calibration, schedule=schedule, trained_on={})
     save_checkpoint(path := folder / f"{architecture}.safetensors", network, header, None)
     return Checkpoint.open(path)
+
+
+def shipped_default(folder: Path, titles: list[str]) -> Checkpoint:
+    """On random encoders if the real ones are missing. It then counts as untrained."""
+    shipped = Checkpoint.open("default")
+    spec = with_available_encoders(shipped.header.spec, folder, titles)
+    if spec == shipped.header.spec:
+        return shipped
+    return Checkpoint(
+        shipped.path, shipped.header.model_copy(update={"spec": spec, "trained_on": {}})
+    )
 
 
 class Eager:

@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from feedsift.records.verdict import Verdict, parse_verdict
 from feedsift.settings import Settings
 from feedsift.stack import triton
 from feedsift.stack.processes import LOOPBACK, Service, free_ports
+from feedsift.stack.triton_install import install_triton
 from tests.support import servers
 from tests.support.usage import cpu_seconds, megabytes
 
@@ -30,8 +32,10 @@ _WARM_UP_SEED = 0
 def serving(settings: Settings, folder: Path) -> Iterator[tuple[Service, str]]:
     """Triton with `settings.model`, and its address."""
     ports = triton.Ports(*free_ports(3))
-    with triton.start_triton(settings, ports, folder / "triton.log", only=settings.model) as server:
-        server.wait_until(lambda: triton.is_ready(ports.http))
+    installation, log = install_triton(settings), folder / "triton.log"
+    with triton.start_triton(installation, settings, ports, log, only=settings.model) as server:
+        card = Repository(settings.repository).require(settings.model)
+        triton.wait_for_models(server, ports.http, [card])
         yield server, f"{LOOPBACK}:{ports.http}"
 
 
@@ -88,8 +92,16 @@ class Rig:
         self, contender: Contender, posts: list[Post], *, processes: int = 1, rate: float = 0
     ) -> Run:
         """Sends the posts at `rate`, or else all at once, to consumers that are warmed up."""
+        with self.fleet(contender, processes, timely=bool(rate)) as run:
+            return run(posts, rate)
+
+    @contextmanager
+    def fleet(
+        self, contender: Contender, processes: int, *, timely: bool
+    ) -> Iterator[Callable[[list[Post], float], Run]]:
+        """Gives a function that times posts at a rate, for several runs on the same consumers."""
         with ExitStack() as exits:
-            settings, others = self._fresh_sinks(exits, timely=bool(rate))
+            settings, others = self._fresh_sinks(exits, timely=timely)
             log = self._folder / "consumer.log"
             fleet = [
                 exits.enter_context(contender(settings, self.host, log)) for _ in range(processes)
@@ -99,22 +111,9 @@ class Rig:
             if processes > 1:
                 # The first to join did those alone. The others need time to get partitions.
                 time.sleep(6)
-                stream.send(self.traffic.posts(48, _WARM_UP_SEED - 1, self.host))
+                stream.send(self.traffic.posts(24 * processes, _WARM_UP_SEED - 1, self.host))
             groups = {"consumers": fleet, "triton": [self._triton], "rest": [self._host, *others]}
-            before = {name: sum(map(cpu_seconds, group)) for name, group in groups.items()}
-            sent, arrived, texts = stream.send(posts, rate)
-            if any(b'"image":"unavailable"' in text for text in texts):
-                raise RuntimeError("an image was given up, so the run would count less work")
-            return Run(
-                arrivals=np.sort(arrived),
-                latencies=arrived - sent,
-                cpu_ms={
-                    name: 1000 * (sum(map(cpu_seconds, group)) - before[name]) / len(posts)
-                    for name, group in groups.items()
-                },
-                peak_mb=sum(megabytes(service, "VmHWM") for service in fleet),
-                texts=texts,
-            )
+            yield partial(_timed, stream, groups)
 
     def _fresh_sinks(self, exits: ExitStack, *, timely: bool) -> tuple[Settings, list[Service]]:
         name, (port,) = uuid.uuid4().hex[:8], free_ports(1)
@@ -135,3 +134,20 @@ class Rig:
         settings = self._settings.model_copy(update=values)
         ensure_topics(settings, settings.posts_topic, settings.verdicts_topic)
         return settings, started
+
+
+def _timed(stream: Stream, groups: dict[str, list[Service]], posts: list[Post], rate: float) -> Run:
+    before = {name: sum(map(cpu_seconds, group)) for name, group in groups.items()}
+    sent, arrived, texts = stream.send(posts, rate)
+    if any(b'"image":"unavailable"' in text for text in texts):
+        raise RuntimeError("an image was given up, so the run would count less work")
+    return Run(
+        arrivals=np.sort(arrived),
+        latencies=arrived - sent,
+        cpu_ms={
+            name: 1000 * (sum(map(cpu_seconds, group)) - before[name]) / len(posts)
+            for name, group in groups.items()
+        },
+        peak_mb=sum(megabytes(service, "VmHWM") for service in groups["consumers"]),
+        texts=texts,
+    )

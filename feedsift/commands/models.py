@@ -93,7 +93,6 @@ def export(
     """Add a 6-way checkpoint to the model repository, as a new version."""
     from feedsift.common.terminal import say
     from feedsift.inference.repository import Repository
-    from feedsift.inference.triton_configs import Target
     from feedsift.models.checkpoint import Checkpoint
     from feedsift.models.export.exporter import export
     from feedsift.settings import load_settings
@@ -101,7 +100,7 @@ def export(
     opened = Checkpoint.open(checkpoint)
     settings = load_settings(model=name or opened.header.spec.architecture, model_repo=model_repo)
     repository = Repository(settings.repository)
-    target = Target(backend or repository.backend(settings.model), settings.precision)
+    target = repository.target(settings.model, settings, backend)
     card = export(opened, settings.model, repository, target, force=force)
     say(f"Added {card.full_name} to {repository.root}")
     if (newest := repository.versions(card.name)[-1]) > card.version:
@@ -119,17 +118,18 @@ def rollback(
     backend: Backend = None,
 ) -> None:
     """Put an earlier version of a model back in service. No post fails meanwhile."""
-    from feedsift.common.terminal import say
+    from feedsift.common.terminal import say, warn
     from feedsift.inference.repository import Repository
-    from feedsift.inference.triton_configs import Target
     from feedsift.models.export.rollback import roll_back
     from feedsift.settings import load_settings
 
     settings = load_settings(model=model, model_repo=model_repo)
     repository = Repository(settings.repository)
-    target = Target(backend or repository.backend(settings.model), settings.precision)
+    target = repository.target(settings.model, settings, backend)
     card = roll_back(repository, settings.model, to, target)
     say(f"Added {card.full_name}, a copy of version {card.restores}, to {repository.root}")
+    if target.gpu and not repository.runs_on_gpu(card):
+        warn("That version was exported for a CPU, and runs there. Export it again for the GPU.")
     say("`feedsift rescore` has the posts of other versions judged again.")
 
 

@@ -11,8 +11,11 @@ from filelock import FileLock
 from pydantic import ValidationError
 
 from feedsift.errors import FeedsiftError
+from feedsift.model_repo.backend.splitting import PROGRAM_FILE
+from feedsift.settings import Settings
 
 from .card import ModelCard, Part
+from .devices import wants_gpu
 from .shipped import SHIPPED_VERSION, shipped_names, shipped_weights
 from .triton_configs import Backend, Target, backend_in, write_backend_files, write_config
 
@@ -46,6 +49,17 @@ class Repository:
 
     def graph_file(self, card: ModelCard, part: Part) -> Path:
         return self.folder(card.name, part, card.version) / "model.onnx"
+
+    def runs_on_gpu(self, card: ModelCard) -> bool:
+        """Whether this version has the form of its graphs that `feedsift serve` needs for that."""
+        return all(self.graph_file(card, p).with_name(PROGRAM_FILE).exists() for p in card.parts)
+
+    def target(self, name: str, settings: Settings, backend: Backend | None = None) -> Target:
+        """What a new version is exported for. One that follows a version for a GPU is for a GPU."""
+        backend = backend or self.backend(name)
+        follows_one = any(self.root.glob(f"{name}_title/*/{PROGRAM_FILE}"))
+        gpu = backend == "python" and (follows_one or wants_gpu(settings))
+        return Target(backend, settings.precision, gpu)
 
     def backend(self, name: str) -> Backend:
         """The backend that this model is configured for, or else that of the other models."""

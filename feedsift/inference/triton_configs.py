@@ -19,10 +19,12 @@ Backend = Literal["python", "onnxruntime", "tensorrt"]
 
 
 class Target(NamedTuple):
-    """The backend that is to serve a model, and in which precision."""
+    """The backend that is to serve a model, in which precision, and whether on a GPU."""
 
     backend: Backend = "python"
     precision: str = "auto"
+    # The Python backend needs a form of the graphs for that, which takes time and disk space.
+    gpu: bool = False
 
 
 def tensor_shapes(card: ModelCard) -> dict[str, list[int]]:
@@ -56,6 +58,8 @@ def write_config(folder: Path, card: ModelCard, part: str, target: Target) -> No
         precision=target.precision,
         tensorrt_precision="FP32" if target.precision == "f32" else "FP16",
         gpu_file=GPU_FILE,
+        # Only the Python backend can merge requests of different lengths.
+        ragged=str(target.backend == "python").lower(),
         pad_id=card.pad_id,
         buckets=[*BUCKETS],
         shortest=BUCKETS[0],

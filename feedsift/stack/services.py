@@ -15,7 +15,7 @@ from feedsift.settings import Settings, without_secrets
 from .processes import LOOPBACK, Service, accepts, feedsift_command, free_ports, interruptible
 from .shipped_models import prepare_model
 from .triton import Ports, start_triton, wait_for_models
-from .triton_install import TritonUnsupported, install_server
+from .triton_install import TritonUnsupported, install_triton
 
 _USUAL_PORTS = (9092, 6379, 8000, 8001, 8002)
 
@@ -90,22 +90,25 @@ def local_stack(settings: Settings, *, lasting: bool = False) -> Iterator[Stack]
 def _start_missing(stack: Stack, lasting: bool) -> None:
     given = stack.given
     missing = {"kafka", "redis", "triton"} - given.model_fields_set
+    installation = None
     if given.engine == "triton" and "triton" in missing:
         try:
-            install_server(given)
+            installation = install_triton(given)
         except TritonUnsupported as error:
             warn(f"{error}\nThe worker runs the model itself.")
             stack.overrides["engine"] = "local"
     uses_triton = stack.settings.engine == "triton"
     if "triton" in missing or not uses_triton:
-        card = prepare_model(Repository(given.repository), given.model)
+        device = installation.device if installation else "cpu"
+        card = prepare_model(Repository(given.repository), given.model, device)
     choices = zip(_USUAL_PORTS, free_ports(5), strict=True)
     kafka_port, redis_port, *triton_ports = (
         usual if lasting and not accepts(usual) else free for usual, free in choices
     )
-    if uses_triton and "triton" in missing:
+    if installation:
         ports, only = Ports(*triton_ports), None if lasting else given.model
-        triton = stack.add(start_triton(given, ports, stack.folder / "triton.log", only=only))
+        log = stack.folder / "triton.log"
+        triton = stack.add(start_triton(installation, given, ports, log, only=only))
         with stderr.status("Starting Triton and warming up the model"):
             wait_for_models(triton, ports.http, [card])
         stack.overrides["triton"] = f"http://{LOOPBACK}:{ports.http}"

@@ -1,5 +1,6 @@
 """Exports a shipped model the first time that it is asked for."""
 
+import os
 import subprocess
 import sys
 
@@ -15,13 +16,16 @@ from feedsift.settings import Settings
 from .processes import feedsift_command
 
 
-def prepare_model(repository: Repository, name: str) -> ModelCard:
-    """The newest version. A shipped model is exported first if it is missing or outdated."""
-    if _needs_export(repository, name):
+def prepare_model(repository: Repository, name: str, device: str = "cpu") -> ModelCard:
+    """The newest version. A shipped model is exported first if it is missing or outdated.
+
+    For the `device` "cuda", so is one that was exported only for a CPU.
+    """
+    if _needs_export(repository, name, device):
         repository.root.mkdir(parents=True, exist_ok=True)
         with FileLock(repository.root / ".lock"):
-            if _needs_export(repository, name):
-                _export(repository, name)
+            if _needs_export(repository, name, device):
+                _export(repository, name, device)
     return repository.require(name)
 
 
@@ -32,16 +36,18 @@ def prepare_local_engine(settings: Settings, *other_models: str | None) -> None:
             prepare_model(Repository(settings.repository), name)
 
 
-def _needs_export(repository: Repository, name: str) -> bool:
+def _needs_export(repository: Repository, name: str, device: str) -> bool:
     weights, card = shipped_weights(name), repository.newest(name)
-    if weights is None:
-        return False
-    return card is None or (card.version == SHIPPED_VERSION and card.digest != digest_of(weights))
+    if weights is None or card is None:
+        return weights is not None
+    lacks_program = device == "cuda" and not repository.runs_on_gpu(card)
+    return card.version == SHIPPED_VERSION and (lacks_program or card.digest != digest_of(weights))
 
 
-def _export(repository: Repository, name: str) -> None:
+def _export(repository: Repository, name: str, device: str) -> None:
     say(f"Preparing the `{name}` model. Its encoders are downloaded and exported only once.")
     # In a process of its own, so that this one never holds torch.
     command = feedsift_command("export", name, "--model-repo", repository.root)
-    if subprocess.run(command, stdin=subprocess.DEVNULL, stdout=sys.__stderr__).returncode:
+    env = os.environ | {"FEEDSIFT_DEVICE": device}
+    if subprocess.run(command, stdin=subprocess.DEVNULL, stdout=sys.__stderr__, env=env).returncode:
         raise FeedsiftError(f"the `{name}` model could not be exported")

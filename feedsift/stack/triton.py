@@ -17,7 +17,7 @@ from feedsift.settings import Settings
 
 from .processes import LOOPBACK, Service, interruptible
 from .shipped_models import prepare_model
-from .triton_install import install_triton
+from .triton_install import Installation, install_triton
 
 _LOADING_SECONDS = 1800
 _OPEN_TO_A_NETWORK = (
@@ -34,6 +34,7 @@ class Ports(NamedTuple):
 
 
 def start_triton(
+    triton: Installation,
     settings: Settings,
     ports: Ports,
     log: Path | None,
@@ -43,16 +44,17 @@ def start_triton(
 ) -> Service:
     """Serves the one model `only`, or else the whole repository as it changes."""
     repository, target = Repository(settings.repository), Target("python", settings.precision)
-    triton = install_triton(settings)
     for name in [only] if only else repository.names():
         try:
             repository.configure(name, target)
+            if triton.device == "cuda" and not repository.runs_on_gpu(repository.require(name)):
+                warn(f"`{name}` runs on the CPU. To use the GPU, run `feedsift export` here again.")
         except (FeedsiftError, OSError) as error:
             if only:
                 raise
             warn(f"The model `{name}` is damaged, and is not served: {error}")
     if triton.device == "cuda":
-        say("Triton runs the models on the GPU.")
+        say("Triton runs the models on the GPU. Compiling one takes minutes, the first time.")
     server = triton.server
     command: list[str | Path] = [
         server / "bin" / "tritonserver",
@@ -79,6 +81,8 @@ def start_triton(
         "PYTHONPATH": "",
         # Not in the configs, which `feedsift export` rewrites under a running server.
         "FEEDSIFT_DEVICE": triton.device,
+        # The default is in /tmp, where compiled kernels would be lost at each restart of the host.
+        "TORCHINDUCTOR_CACHE_DIR": str(settings.cache_dir.absolute() / "kernels"),
     }
     return Service("Triton", command, log, env)
 
@@ -111,16 +115,16 @@ def wait_for_models(
 
 def serve_repository(settings: Settings, models: list[str], host: str, ports: Ports | None) -> None:
     """With no ports, only does what the first start would have to."""
-    cards = [prepare_model(Repository(settings.repository), name) for name in models]
+    installation, repository = install_triton(settings), Repository(settings.repository)
+    cards = [prepare_model(repository, name, installation.device) for name in models]
     if ports is None:
-        install_triton(settings)
         return
     if not ip_address(socket.getaddrinfo(host, None)[0][4][0]).is_loopback:
         warn(_OPEN_TO_A_NETWORK)
     with (
         suppress(KeyboardInterrupt),
         interruptible(),
-        start_triton(settings, ports, None, host=host) as triton,
+        start_triton(installation, settings, ports, None, host=host) as triton,
     ):
         say(f"Starting Triton on http://{host}:{ports.http} and grpc://{host}:{ports.grpc}")
         wait_for_models(triton, ports.http, cards, host)

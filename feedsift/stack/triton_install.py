@@ -2,7 +2,6 @@
 
 import platform
 import shutil
-import subprocess
 import sys
 from importlib.metadata import version
 from pathlib import Path
@@ -12,16 +11,16 @@ from filelock import FileLock
 
 from feedsift.common.terminal import stderr, warn
 from feedsift.errors import FeedsiftError
-from feedsift.inference.triton_configs import BACKEND_CODE
+from feedsift.inference.devices import wants_gpu
 from feedsift.settings import Settings
 
 from .environments import Environment
+from .triton_gpu import prepare_gpu
 from .triton_python import Interpreter, describe, find_interpreter
 
 PYTRITON = "nvidia-pytriton==0.7.0"
 _LOCK = "triton.lock"
 _NUMPY = "numpy<2"
-_FOR_A_GPU = ["onnxruntime-gpu[cuda,cudnn]>=1.32,<2", "onnx>=1.18", "sympy", _NUMPY]
 
 
 class TritonUnsupported(FeedsiftError):
@@ -37,19 +36,22 @@ class Installation(NamedTuple):
     device: str = "cpu"
 
     @property
+    def packages(self) -> Path:
+        return self.environment.folder / f"lib/python{self.interpreter.version}/site-packages"
+
+    @property
     def server(self) -> Path:
-        packages = self.environment.folder / f"lib/python{self.interpreter.version}/site-packages"
-        return packages / "pytriton" / "tritonserver"
+        return self.packages / "pytriton" / "tritonserver"
 
 
 def install_triton(settings: Settings) -> Installation:
     """Installs what is missing, and takes the GPU if a graph can really run on it."""
     triton = install_server(settings)
-    if settings.device == "cpu" or (settings.device == "auto" and not _has_gpu()):
+    if not wants_gpu(settings):
         return triton
     try:
         with FileLock(settings.cache_dir / _LOCK):
-            _prepare_gpu(triton.environment)
+            prepare_gpu(triton.environment, triton.packages, triton.interpreter.version)
     except FeedsiftError as error:
         if settings.device == "cuda":
             raise
@@ -94,18 +96,3 @@ def _install_in(environment: Environment) -> Installation:
         if not program.stat().st_mode & 0o100:
             program.chmod(0o755)
     return triton
-
-
-def _has_gpu() -> bool:
-    program = shutil.which("nvidia-smi")
-    return bool(program and b"GPU 0" in subprocess.run([program, "-L"], capture_output=True).stdout)
-
-
-def _prepare_gpu(environment: Environment) -> None:
-    if not environment.has(_FOR_A_GPU):
-        with stderr.status("Installing ONNX Runtime and CUDA's libraries (2 GB, only once)"):
-            environment.install(_FOR_A_GPU, "ONNX Runtime could not be installed")
-    check: list[str | Path] = [environment.python, "-I", BACKEND_CODE / "cuda_session.py"]
-    done = subprocess.run(check, capture_output=True, text=True)
-    if done.returncode:
-        raise FeedsiftError(f"The GPU cannot be used:\n{done.stderr.strip()[-2000:]}")

@@ -2,53 +2,48 @@
 
 import json
 import os
+from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import triton_python_backend_utils as triton
 
-from .splitting import Session, run_batch, run_by_bucket
+from .splitting import PROGRAM_FILE, Tensors, run_requests
 
 
 class TritonPythonModel:
     def initialize(self, args: dict[str, str]) -> None:
         config = json.loads(args["model_config"])
-        path = Path(args["model_repository"], args["model_version"], "model.onnx")
+        folder = Path(args["model_repository"], args["model_version"])
         options = {name: value["string_value"] for name, value in config["parameters"].items()}
-        self._padding = int(options["pad_id"]), json.loads(options["buckets"])
-        precision = options["precision"]
-        self._session: Session
-        if os.environ.get("FEEDSIFT_DEVICE") == "cuda":
+        precision, pad_id = options["precision"], int(options["pad_id"])
+        self._run: Callable[[Sequence[Tensors]], list[Tensors]]
+        has_gpu = os.environ.get("FEEDSIFT_DEVICE") == "cuda"
+        if has_gpu and (folder / PROGRAM_FILE).exists():
             from .cuda_session import CudaSession
 
-            self._session = CudaSession(path, precision)
+            self._run = CudaSession(folder / PROGRAM_FILE, precision, pad_id)
         else:
             from .openvino_session import OpenVinoSession
 
+            if has_gpu:
+                triton.Logger.log_warn(f"{folder} has no {PROGRAM_FILE}, and runs on the CPU")
             instances = sum(group["count"] for group in config["instance_group"])
             share = max(1, len(os.sched_getaffinity(0)) // instances)
-            self._session = OpenVinoSession(path, precision, threads=share if instances > 1 else 0)
+            threads = share if instances > 1 else 0
+            session = OpenVinoSession(folder / "model.onnx", precision, threads)
+            self._run = partial(run_requests, session, pad_id, json.loads(options["buckets"]))
 
     def execute(self, requests: list[Any]) -> list[Any]:
         try:
-            return self._run_merged(requests)
+            answers = self._run([{t.name(): t.as_numpy() for t in r.inputs()} for r in requests])
         except Exception as error:
             if len(requests) == 1:
                 return [triton.InferenceResponse(error=triton.TritonError(str(error)))]
             # One worker's bad request must not fail those that were batched with it.
             return [self.execute([request])[0] for request in requests]
-
-    def _run_merged(self, requests: list[Any]) -> list[Any]:
-        parts = [{t.name(): t.as_numpy() for t in request.inputs()} for request in requests]
-        inputs = parts[0]
-        if len(parts) > 1:
-            inputs = {name: np.concatenate([part[name] for part in parts]) for name in inputs}
-        outputs = run_by_bucket(partial(run_batch, self._session), inputs, *self._padding)
-        ends = list(accumulate(len(next(iter(part.values()))) for part in parts))
         return [
-            triton.InferenceResponse([triton.Tensor(n, v[start:end]) for n, v in outputs.items()])
-            for start, end in zip([0, *ends], ends, strict=False)
+            triton.InferenceResponse([triton.Tensor(*output) for output in answer.items()])
+            for answer in answers
         ]

@@ -1,12 +1,16 @@
 """Splits a batch before a graph runs it, so that no post's result depends on its neighbours."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 Tensors = dict[str, NDArray[Any]]
+# The graph in the form that runs on a GPU. Where a version has one, it lies beside `model.onnx`.
+PROGRAM_FILE = "program.pt2"
 
 
 class Session(Protocol):
@@ -17,11 +21,34 @@ class Session(Protocol):
     def __call__(self, inputs: Tensors) -> Tensors: ...
 
 
+def count_rows(tensors: Tensors) -> int:
+    return len(next(iter(tensors.values())))
+
+
+def run_requests(
+    session: Session, pad_id: int, buckets: Sequence[int], requests: Sequence[Tensors]
+) -> list[Tensors]:
+    """Runs together the requests whose rows have the same shapes. Gives each one's outputs."""
+    groups = defaultdict(list)
+    for index, request in enumerate(requests):
+        groups[tuple(request[name].shape[1:] for name in sorted(request))].append(index)
+    answers: dict[int, Tensors] = {}
+    for indexes in groups.values():
+        inputs = requests[indexes[0]]
+        if len(indexes) > 1:
+            inputs = {name: np.concatenate([requests[i][name] for i in indexes]) for name in inputs}
+        outputs, start = run_by_bucket(partial(run_batch, session), inputs, pad_id, buckets), 0
+        for index in indexes:
+            rows = slice(start, start := start + count_rows(requests[index]))
+            answers[index] = {name: values[rows] for name, values in outputs.items()}
+    return [answers[index] for index in range(len(requests))]
+
+
 def run_batch(session: Session, inputs: Tensors) -> Tensors:
     """Runs the rows one by one if the session cannot take them together."""
     if session.takes_batches:
         return session(inputs)
-    size = len(next(iter(inputs.values())))
+    size = count_rows(inputs)
     rows = [session({k: v[i : i + 1] for k, v in inputs.items()}) for i in range(size)]
     return {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
 

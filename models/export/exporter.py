@@ -24,6 +24,7 @@ from feedsift.models.networks.detectors import MaskRcnn
 from feedsift.models.networks.title_encoder import merge_adapters
 from feedsift.stack.samples import SAMPLES
 
+from .gpu_program import write_gpu_program
 from .graphs import ImageGraph, TitleGraph, card_of
 from .int8 import write_int8
 
@@ -68,6 +69,10 @@ def export(
         _write(title, {"ids": ids}, staged / "title", _axes("ids", "context"))
         cases = [{"ids": _ids(network, titles)} for titles in _CHECK_TITLES]
         _check(title, staged / "title", cases)
+        # Mask R-CNN's control flow depends on the picture, which `torch.export` cannot record.
+        gpu = target.gpu and not _has_mask_rcnn(network)
+        if gpu:
+            write_gpu_program(title, {"ids": ids}, staged / "title", network.tokenizer)
         if size := network.image_size:
             # Mask R-CNN loops over its batch, so its graph holds for one image only.
             batch = 1 if _has_mask_rcnn(network) else 2
@@ -77,6 +82,8 @@ def export(
             contexts = [title(**case)[1] for case in cases]
             cases = [{"context": c, "pixels": _pictures(len(c), size)} for c in contexts]
             _check(image, staged / "image", cases)
+            if gpu:
+                write_gpu_program(image, example, staged / "image", network.tokenizer)
             if network.ranges:
                 write_int8(staged / "image", network.ranges, size)
         version = SHIPPED_VERSION if checkpoint.path == shipped_weights(name) else None

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from feedsift.images.sources import FolderImages
+from feedsift.inference.repository import Repository
 from feedsift.inference.triton import TritonEngine
 from feedsift.judging.judge import Judge
 from feedsift.models.checkpoint import Checkpoint
@@ -15,6 +16,7 @@ from feedsift.models.evaluation.torch_engine import TorchEngine
 from feedsift.records.verdict import Revision
 from feedsift.settings import Settings
 from tests.support import servers
+from tests.support.gpu import assert_the_gpu_programs_agree
 
 VARIANTS = {
     "baseline": ("baseline", {}),
@@ -71,9 +73,13 @@ def scores(engine, posts, images, settings):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_it_learns_and_triton_answers_as_torch_does(name, workshop, checkpoints, server):
+def test_it_learns_and_triton_answers_as_torch_does(
+    name, workshop, checkpoints, server, monkeypatch
+):
     triton, repository = server
+    monkeypatch.setenv("FEEDSIFT_DEVICE", "cuda")
     workshop.export(checkpoints[name], name, repository)
+    assert_the_gpu_programs_agree(Repository(repository), name)
     examples = list(read_examples(workshop.data / "multimodal_test_public.tsv", 6))
     posts, labels = [e.post for e in examples], np.array([e.label for e in examples])
     settings = Settings(triton=triton.url, model=name)

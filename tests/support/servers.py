@@ -11,6 +11,7 @@ from redis import Redis
 from feedsift.settings import Settings
 from feedsift.stack import services, triton
 from feedsift.stack.processes import LOOPBACK, Service, accepts, free_ports
+from feedsift.stack.triton_install import install_server
 
 from .network import Proxy
 
@@ -84,7 +85,8 @@ class ReplicatedRedis(contextlib.ExitStack):
 def start_triton(repository, folder, only=None):
     ports = triton.Ports(*free_ports(3))
     settings = Settings(model_repo=repository, cache_dir=CACHE, precision="f32")
-    service = triton.start_triton(settings, ports, folder / f"triton-{ports.http}.log", only=only)
+    log = folder / f"triton-{ports.http}.log"
+    service = triton.start_triton(install_server(settings), settings, ports, log, only=only)
     service.ports = ports
     service.url = f"http://{LOOPBACK}:{ports.http}"
     service.wait_until(lambda: triton.is_ready(ports.http))
