@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch._inductor import config as inductor_config
 
 from .splitting import Tensors, count_rows
 from .torch_program import Program, fill, take
@@ -86,7 +87,9 @@ class CudaSession:
 
 def _compile(program: Program) -> Callable[..., Any]:
     """Compiles once for all shapes. Freezing lets the compiler convert and merge the weights."""
-    compiled = torch.compile(program, fullgraph=True, dynamic=False, options={"freezing": True})
+    # Not an option of `compile`, because the tracer reads it before those are applied.
+    inductor_config.freezing = True
+    compiled = torch.compile(program, fullgraph=True, dynamic=False)
 
     def run(*inputs: Tensor) -> Any:
         for tensor, declared in zip(inputs, program.inputs.values(), strict=True):

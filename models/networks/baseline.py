@@ -5,7 +5,16 @@ from torch import Tensor, nn
 
 from feedsift.models.spec import Spec
 
-from .blocks import Fusion, attention_bias, bert_layer, classifier, or_blank, project, token_mask
+from .blocks import (
+    Fusion,
+    attention_bias,
+    bert_layer,
+    classifier,
+    image_projection,
+    or_blank,
+    project,
+    token_mask,
+)
 from .title_encoder import TitleEncoder
 
 
@@ -37,7 +46,7 @@ class Baseline(Fusion):
         super().__init__()
         self.combine = spec.combine
         self.title = TitleLayer(spec, title)
-        self.image = nn.Linear(image_width, self.title.width)
+        self.image = image_projection(image_width, self.title.width, spec)
         self.classifier = classifier(
             self.title.width * (2 if spec.combine == "concat" else 1), spec
         )

@@ -80,6 +80,14 @@ def zero(module: nn.Module) -> None:
         nn.init.zeros_(parameter)
 
 
+def image_projection(inputs: int, outputs: int, spec: Spec) -> nn.Linear:
+    """At full size it starts blind, so that a post with an image starts as good as its title."""
+    linear = nn.Linear(inputs, outputs)
+    if not spec.compact:
+        nn.init.zeros_(linear.weight)
+    return linear
+
+
 def classifier(inputs: int, spec: Spec) -> nn.Module:
     linear = nn.Linear(inputs, spec.outputs)
     if spec.compact:

@@ -1,7 +1,7 @@
 """mBERT (multimodal BERT): the image joins the title as one more token."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from feedsift.models.spec import Spec
 
@@ -12,6 +12,7 @@ from .blocks import (
     attention_bias,
     bert_layer,
     classifier,
+    image_projection,
     or_blank,
     token_mask,
 )
@@ -22,7 +23,7 @@ class MBert(Fusion):
     def __init__(self, spec: Spec, title: TitleEncoder, image_width: int) -> None:
         super().__init__()
         self.title = TitleLayer(spec, title)
-        self.image = nn.Linear(image_width, self.title.width)
+        self.image = image_projection(image_width, self.title.width, spec)
         self.joint = bert_layer(self.title.width, spec.dropout)
         self.classifier = classifier(2 * self.title.width, spec)
 
