@@ -55,6 +55,7 @@ class Schedule(BaseModel):
     seed: int = 0
     ordinary_ratio: float = Field(0.6, gt=0, description="Ordinary titles per labelled post")
     ordinary_seen: int = Field(0, ge=0, description="By earlier runs; this one takes the next")
+    filler: bool = Field(False, description="Also show titles padded with everyday words")
     image_dropout: float = Field(0.1, ge=0, lt=1, description="Posts shown without their image")
     image_views: int = Field(1, ge=1, description="Renditions of each image to train on")
     image_repeats: int = Field(1, ge=1, description="Times an epoch shows each post with an image")

@@ -31,8 +31,12 @@ def train(
     ] = "default",
     out: Annotated[Path | None, Option(help="Default: checkpoints/MODEL.safetensors.")] = None,
     ordinary: Annotated[
-        Path | None,
-        Option(exists=True, file_okay=False, help="Everyday posts: train.tsv and validate.tsv."),
+        list[Path] | None,
+        Option(
+            exists=True,
+            file_okay=False,
+            help="A folder of everyday posts, in files named *train.* and *validate.*.",
+        ),
     ] = None,
     compact: Annotated[bool, Option("--compact", help="A small fusion on a title model.")] = False,
     title_model: Annotated[

@@ -6,6 +6,8 @@ import unicodedata
 
 _BLANK_LETTERS = "\u034f\u115f\u1160\u3164\uffa0"
 _CROSSPOST = re.compile(r"\bx-?post(?:ed)?\b(?:\W+(?:from|to)\b)?(?:\W*\br/\w+)?")
+# Links and mentions. A word cannot be hidden by putting `@` in front, since a name has a dot.
+_ADDRESS = re.compile(r"(?:https?://|\bwww\.|(?<!\w)@[\w-]+\.(?=\w))\S+")
 _NOT_A_LETTER = re.compile(r"[^a-z\s]+")
 # Fakeddit removed these from its titles, because they give away a subreddit or a date.
 _GIVEAWAYS = re.compile(
@@ -32,8 +34,6 @@ def _is_invisible(character: str) -> bool:
 def clean_title(title: str) -> str:
     """A raw title in the form of Fakeddit's `clean_title`: lower-case words and nothing else."""
     # Decomposed, an accent is a character of its own, and goes with the other non-letters.
-    for part in unicodedata.normalize("NFD", visible_text(title).casefold()).split("|"):
-        words = _GIVEAWAYS.sub("", _NOT_A_LETTER.sub("", _CROSSPOST.sub("", part))).split()
-        if words:
-            return " ".join(words)
-    return ""
+    text = unicodedata.normalize("NFD", visible_text(title).casefold()).replace("|", " ")
+    text = _NOT_A_LETTER.sub("", _ADDRESS.sub(" ", _CROSSPOST.sub("", text)))
+    return " ".join(_GIVEAWAYS.sub("", text).split())

@@ -18,6 +18,8 @@ from .feature_file import FeatureFile
 
 Rows = NDArray[np.int64]
 NO_IMAGE = -1
+# The names of these parts start with this, and end with their file.
+ORDINARY_VALIDATION = "ordinary validation"
 
 
 class Batch(NamedTuple):
@@ -56,6 +58,15 @@ class Corpus:
         self.images = np.asarray(images, dtype=np.int64)
         self.title_states: FeatureFile | None = None
         self.image_views: list[FeatureFile] = []
+
+    @property
+    def ordinary_validation(self) -> list[Rows]:
+        """The rows of each kind of traffic."""
+        return [rows for name, rows in self.parts.items() if name.startswith(ORDINARY_VALIDATION)]
+
+    @property
+    def all_ordinary_validation(self) -> Rows:
+        return np.concatenate([np.arange(0), *self.ordinary_validation])
 
     def with_image(self, rows: Rows) -> Rows:
         return rows[self.images[rows] != NO_IMAGE]

@@ -1,6 +1,6 @@
 """Fits the calibration and thresholds, from logits on posts that were not trained on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,10 +15,9 @@ from feedsift.records.labels import CLASSES
 # `risk` is a probability on a stream with this share of fakes.
 FAKE_SHARE = 0.05
 _LABELLED_TRUE_SHARE = 0.05
-# Shares of ordinary posts. They are under 2% and 10%, since other traffic will differ. With the
-# validation subreddits resampled, this rate of flags stays under 2% on others 19 times in 20.
-FALSE_FLAGS = 0.015
-FALSE_REVIEWS = 0.085
+# Shares of ordinary posts. They are under the promised 0.5% and 3%, since traffic varies.
+FALSE_FLAGS = 0.003
+FALSE_REVIEWS = 0.022
 NEVER_DECISIVE = 1.0
 _DECISIVE_CHOICES = (0.9, 0.95, 0.98)
 _ACCURACY_TO_SPARE = 0.003
@@ -31,16 +30,22 @@ class HeldOut(NamedTuple):
     labels: NDArray[np.int64]
 
 
-def calibrate_titles(held: HeldOut, mix: Floats) -> Calibration:
-    """Fits the title graph's scaling and the thresholds. `mix` is each class's share."""
+def calibrate_titles(
+    held: HeldOut, mix: Floats, streams: Sequence[NDArray[np.bool_]] = ()
+) -> Calibration:
+    """Fits the title graph's scaling and the thresholds. `mix` is each class's share.
+
+    Each of `streams` selects one kind of ordinary traffic, and the thresholds hold for every one.
+    """
     scaling = _fit_scaling(held, mix)
-    risks = scaling.risk(held.logits.numpy())[_innocent(held.labels, len(mix))]
+    risks = scaling.risk(held.logits.numpy())
+    innocent = [risks[s] for s in streams if s.any()] or [risks[_innocent(held.labels, len(mix))]]
     return Calibration(
         title=scaling,
         image=scaling,
         decisive=NEVER_DECISIVE,
-        review=threshold_for(risks, FALSE_REVIEWS),
-        flag=threshold_for(risks, FALSE_FLAGS),
+        review=max(threshold_for(stream, FALSE_REVIEWS) for stream in innocent),
+        flag=max(threshold_for(stream, FALSE_FLAGS) for stream in innocent),
     )
 
 

@@ -41,9 +41,10 @@ class Calibrator:
         return ImagePredictions(held, self._trainer.predict(network, rows))
 
     def for_titles(self, network: Network, validation: Rows) -> Calibration:
-        rows = np.concatenate([validation, self._corpus.parts["ordinary validation"]])
+        rows = np.concatenate([validation, self._corpus.all_ordinary_validation])
         held = HeldOut(self._trainer.predict(network, rows), self._corpus.labels[rows])
-        calibration = calibrate_titles(held, self._mix)
+        streams = [np.isin(rows, stream) for stream in self._corpus.ordinary_validation]
+        calibration = calibrate_titles(held, self._mix, streams)
         self._report_accuracy("titles", calibration.title, held)
         return calibration
 

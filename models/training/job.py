@@ -14,7 +14,7 @@ class Job:
     folder: Path
     out: Path
     cache: Path
-    ordinary: Path | None = None
+    ordinary: tuple[Path, ...] = ()
     extra_files: tuple[Path, ...] = ()
     # Posts with images in this fold are not used at all, so that they can measure the result.
     fold: int | None = None

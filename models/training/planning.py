@@ -32,7 +32,7 @@ def plan_jobs(
     folder: Path,
     model: str,
     out: Path | None,
-    ordinary: Path | None,
+    ordinary: list[Path] | None,
     compact: bool,
     title_model: str | None,
     start_from: str | None,
@@ -59,7 +59,7 @@ def plan_jobs(
         _require(model == "vilbert" and not compact, "--vilbert-weights needs a full-size vilbert")
         # The file replaces all of BERT, so all of BERT must be saved.
         changes |= {"unfrozen_layers": _ALL_LAYERS, "train_embeddings": True, "adapter_rank": 0}
-    spec, schedule = _recipe(model, compact, ordinary=ordinary is not None, **changes)
+    spec, schedule = _recipe(model, compact, ordinary=bool(ordinary), **changes)
     _require(spec.compact or not title_model, "--title-model is for `default` and --compact")
     members = tuple(map(Checkpoint.open, member or ()))
     is_ensemble = model == "ensemble"
@@ -70,7 +70,7 @@ def plan_jobs(
         folder=folder,
         out=out or Path("checkpoints", f"{model}.safetensors"),
         cache=load_settings().cache_dir / "features",
-        ordinary=ordinary,
+        ordinary=tuple(ordinary or ()),
         extra_files=tuple(extra or ()),
         fold=fold,
         resume=resume,
@@ -99,10 +99,10 @@ def plan_jobs(
             title_model = str(path)
         job = _on_title_model(job, Checkpoint.open(title_model))
     _require(
-        ordinary is not None or not job.spec.ordinary,
+        bool(ordinary) or not job.spec.ordinary,
         "this builds on a model that knows ordinary posts, and needs --ordinary to calibrate",
     )
-    if ordinary is None:
+    if not ordinary:
         warn("Without --ordinary, this model will call many everyday posts fake.")
     yield job
 

@@ -1,6 +1,7 @@
 """Reads the posts of a training job, and says which of them are for what."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 
@@ -8,8 +9,10 @@ import numpy as np
 
 from feedsift.errors import FeedsiftError
 from feedsift.models.data import dataset
-from feedsift.models.data.corpus import Corpus, Rows
+from feedsift.models.data.corpus import ORDINARY_VALIDATION, Corpus, Rows
 from feedsift.models.data.dataset import Example
+from feedsift.models.data.filler import with_filler
+from feedsift.models.data.ordinary import ordinary_files
 from feedsift.models.networks import Network
 from feedsift.records.labels import CLASSES
 
@@ -19,7 +22,7 @@ _MAX_CALIBRATION_ROWS = 20_000
 
 
 def read_corpus(job: Job, network: Network) -> Corpus:
-    """Its parts are `training`, `validation`, `ordinary` and `ordinary validation`."""
+    """Its parts are `training`, `validation`, `ordinary`, and each ordinary validation file."""
     return Corpus(dict(_parts(job, with_images=bool(network.image_size))), network.tokenizer)
 
 
@@ -45,22 +48,37 @@ def natural_mix(job: Job) -> np.ndarray:
 
 
 def _parts(job: Job, *, with_images: bool) -> Iterator[tuple[str, Iterable[Example]]]:
-    spec = job.spec
+    spec, max_rows = job.spec, job.schedule.max_rows
     images = dataset.image_folder(job.folder) if with_images else None
     files = dataset.training_files(job.folder, titles_only=spec.architecture == "title")
 
     def read(path: Path) -> Iterable[Example]:
-        examples = islice(dataset.read_examples(path, spec.ways, images), job.schedule.max_rows)
+        examples = map(
+            _before_the_bar, islice(dataset.read_examples(path, spec.ways, images), max_rows)
+        )
         return (e for e in examples if e.image) if spec.compact else examples
 
-    def read_ordinary(name: str, wanted: bool) -> Iterable[Example]:
-        if job.ordinary is None or not wanted:
-            return ()
-        examples = dataset.read_examples(job.ordinary / name, spec.ways, ordinary=True)
-        return islice(examples, job.schedule.max_rows)
+    def read_ordinary(path: Path) -> Iterable[Example]:
+        return islice(dataset.read_examples(path, spec.ways, ordinary=True), max_rows)
 
-    yield "training", chain.from_iterable(map(read, [*files, *job.extra_files]))
+    training: Iterable[Example] = chain.from_iterable(map(read, [*files, *job.extra_files]))
+    ordinary: Iterable[Example] = ()
+    if spec.ordinary and not spec.compact and not job.members:
+        paths = ordinary_files(job.ordinary, "train")
+        ordinary = list(chain.from_iterable(map(read_ordinary, paths)))
+        if job.schedule.filler:
+            titles = [example.post.title for example in ordinary]
+            training = with_filler(training, titles, job.schedule.seed)
+            ordinary = with_filler(ordinary, titles, job.schedule.seed + 1)
+    yield "training", training
     yield "validation", read(job.folder / dataset.VALIDATION_FILE)
-    trains_titles = spec.ordinary and not spec.compact and not job.members
-    yield "ordinary", read_ordinary("train.tsv", trains_titles)
-    yield "ordinary validation", read_ordinary("validate.tsv", True)
+    yield "ordinary", ordinary
+    for path in ordinary_files(job.ordinary, "validate") if job.ordinary else ():
+        yield f"{ORDINARY_VALIDATION} {path}", read_ordinary(path)
+
+
+def _before_the_bar(example: Example) -> Example:
+    """In Fakeddit, one subreddit alone has text after a bar, which would give its class away."""
+    title = example.post.title
+    first = next((part for part in title.split("|") if part.strip()), title)
+    return example if first == title else example._replace(post=replace(example.post, title=first))

@@ -13,7 +13,8 @@ PLAIN = "The cat that sat on my old roof"
     [
         ("PsBattle: A dog's first snow-day!", "a dogs first snowday"),
         ("Rome burns (July 64, Colorized)", "rome burns"),
-        ("The trick is simple | It is water.", "the trick is simple"),
+        ("The trick is simple | It is water.", "the trick is simple it is water"),
+        ("Look www.example.org/a-b https://example.org @me.example.org", "look"),
         ("| Late bar", "late bar"),
         ("Café cat [x-post from /r/aww]", "cafe cat"),
         ("Salt &amp; pepper", "salt pepper"),
