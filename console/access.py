@@ -14,7 +14,7 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from feedsift.errors import FeedsiftError
-from feedsift.records.post import MAX_RECORD_BYTES
+from feedsift.records.json_object import MAX_RECORD_BYTES
 from feedsift.settings import Settings
 
 MAX_UPLOAD_BYTES = 8 * 2**20

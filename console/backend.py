@@ -4,6 +4,7 @@ import asyncio
 import threading
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager, closing, suppress
+from functools import cached_property
 from typing import Annotated
 
 from fastapi import Depends, HTTPException, Request
@@ -11,13 +12,14 @@ from fastapi import Depends, HTTPException, Request
 from feedsift.cache.store import VerdictStore
 from feedsift.client import AsyncClient
 from feedsift.common.retrying import in_background
-from feedsift.errors import Unavailable
+from feedsift.errors import FeedsiftError, Unavailable
 from feedsift.images.fetcher import ImageFetcher
 from feedsift.images.sources import WebImages
 from feedsift.inference.engine import Engine
 from feedsift.inference.engines import open_engine
 from feedsift.judging.judge import Judge
 from feedsift.kafka.messages import post_message
+from feedsift.kafka.posts import is_sites_own_topic
 from feedsift.kafka.reading import lag_of
 from feedsift.kafka.sending import Sender
 from feedsift.records.post import Deletion, Post
@@ -55,7 +57,15 @@ class Backend:
 
     def submit(self, post: Post | Deletion) -> Revision:
         with self._sending:
+            if self._is_sites_own_topic:
+                raise FeedsiftError(
+                    "the workers read your site's own topic, so posts must come from your site"
+                )
             return self._sender.send([post_message(self.settings, post)])[0]
+
+    @cached_property
+    def _is_sites_own_topic(self) -> bool:
+        return is_sites_own_topic(self.settings)
 
     async def watch_lag(self) -> None:
         while True:

@@ -30,14 +30,16 @@ async def reasons_for(verdict: Verdict, titles_only: Judge) -> Reasons:
     without = [" ".join(words[:n] + words[n + 1 :]) for n in range(min(len(words), _MAX_WORDS))]
     whole, *others = await asyncio.gather(
         *(
-            titles_only.judge(Post(verdict.id, title), Revision(0, 0))
+            titles_only.judge(
+                Post(verdict.id, title, body=None if words else verdict.post.body), Revision(0, 0)
+            )
             for title in [verdict.post.title, *without]
         )
     )
     weights = [_log_odds(whole.risk) - _log_odds(other.risk) for other in others] + [0] * (
         len(words) - len(others)
     )
-    comparable = verdict.image == "used" and whole.model == verdict.model
+    comparable = verdict.image_index is not None and whole.model == verdict.model
     return Reasons(
         words=[Word(text=text, weight=weight) for text, weight in zip(words, weights, strict=True)],
         title_risk=whole.risk,

@@ -2,8 +2,9 @@
 
 import asyncio
 import time
+from typing import Annotated
 
-from fastapi import APIRouter, HTTPException, Response
+from fastapi import APIRouter, HTTPException, Query, Response
 from pydantic import Base64Bytes, BaseModel
 
 from feedsift.cache.activity import PERIOD_SECONDS, label_counts
@@ -37,7 +38,8 @@ class Choice(BaseModel):
 
 
 class Trial(BaseModel):
-    title: str
+    title: str = ""
+    body: str | None = None
     image_url: str | None = None
     image_base64: Base64Bytes | None = None
 
@@ -81,22 +83,24 @@ async def reasons(post: str, services: Services, _: Reader) -> Reasons:
 
 
 @router.get("/images/{post:path}", responses={200: {"content": {"image/jpeg": {}}}})
-async def image(post: str, services: Services, _: Reader) -> Response:
+async def image(
+    post: str, services: Services, _: Reader, index: Annotated[int, Query(ge=0)] = 0
+) -> Response:
     """Fetched by the console and encoded anew, so that no host sees a moderator's browser."""
-    url = (await services.known(post)).post.image_url
-    if url is None:
-        raise HTTPException(404, "none")
-    try:
-        jpeg = await services.thumbnail(url)
-    except UnusableImage as error:
-        raise HTTPException(404, error.problem) from None
-    return Response(jpeg, media_type="image/jpeg")
+    judged, problem = (await services.known(post)).post, "none"
+    fallback = judged.image_fallback if index == 0 else None
+    for url in filter(None, [*judged.images[index : index + 1], fallback]):
+        try:
+            return Response(await services.thumbnail(url), media_type="image/jpeg")
+        except UnusableImage as error:
+            problem = error.problem
+    raise HTTPException(404, problem)
 
 
 @router.post("/try")
 async def try_out(trial: Trial, services: Services, _: Moderator) -> Verdict:
     """Judges a title and an image, and stores nothing."""
-    post = parse_post({"id": "trial", "title": trial.title, "image_url": trial.image_url})
-    if not isinstance(post, Post):
-        raise HTTPException(422, "this is the title of a deleted post")
+    fields = trial.model_dump(exclude={"image_base64"})
+    post = parse_post({"id": "trial", **fields}, lambda _: trial.image_base64)
+    assert isinstance(post, Post)
     return await services.judge.judge(post, Revision(0, 0), trial.image_base64)

@@ -11,7 +11,7 @@ from feedsift.errors import FeedsiftError
 from feedsift.kafka.history import read_decisions
 from feedsift.kafka.messages import Message
 from feedsift.kafka.sending import Sender
-from feedsift.records.decision import Decision, content_of, with_decision
+from feedsift.records.decision import Decision, content_of, rest_of, with_decision
 from feedsift.records.labels import SIX_WAY
 from feedsift.records.verdict import ReviewKind, Verdict, parse_verdict
 from feedsift.settings import Settings
@@ -39,6 +39,7 @@ class Reviews:
             by=by,
             at=datetime.now(UTC),
             content=content_of(verdict.post),
+            rest=rest_of(verdict.post),
             post=verdict.post,
         )
         settings, key = self._store.settings, verdict.id.encode()

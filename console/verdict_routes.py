@@ -10,7 +10,9 @@ from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from feedsift.cache.filters import Filters
 from feedsift.cache.listing import MAX_PAGE, Page
-from feedsift.records.post import Post, load_json, parse_post
+from feedsift.records.json_object import load_json
+from feedsift.records.mapping import FieldMapping
+from feedsift.records.post import Post
 from feedsift.records.verdict import Revision, Verdict
 
 from .access import Moderator, Reader
@@ -89,7 +91,7 @@ async def submit(
 ) -> Accepted:
     """Puts a post on the posts topic. `{"id": …, "deleted": true}` deletes one."""
     # `fields` only describes the body. It is read under the same rules as any record.
-    post = parse_post(load_json(await request.body()))
+    post = FieldMapping().parse(load_json(await request.body()))
     revision = await asyncio.to_thread(services.submit, post)
     deadline = time.monotonic() + wait
     while isinstance(post, Post) and (left := deadline - time.monotonic()) > 0:

@@ -9,9 +9,8 @@ from .cache import activity, listing
 from .cache.async_reader import AsyncReader
 from .cache.filters import Filters, Selection
 from .cache.listing import Page
-from .cache.queries import get_verdicts
+from .cache.queries import find_verdicts
 from .cache.store import VerdictStore
-from .records.reddit import id_from_reference
 from .records.verdict import Verdict
 from .settings import Settings, load_settings
 
@@ -19,7 +18,7 @@ _POLL_SECONDS = 0.025
 
 
 class Client:
-    """Reads verdicts. A post is named by its id, its `t3_` name or its Reddit permalink.
+    """Reads verdicts. A post is named by its id, its `t3_` name or its permalink.
 
     None means unknown, never clean: the post was not seen yet, has expired, or was deleted.
     If Redis does not answer, a call raises `Unavailable`. Safe to share between threads.
@@ -33,8 +32,8 @@ class Client:
         return self.get_many([post])[0]
 
     def get_many(self, posts: Iterable[str]) -> list[Verdict | None]:
-        """Takes one round trip. The answers are in the order of `posts`."""
-        return self._store.run(get_verdicts(self._keys, map(id_from_reference, posts)))
+        """Takes one round trip, or two with permalinks. The answers are in the order of `posts`."""
+        return self._store.run(find_verdicts(self._keys, posts))
 
     def wait(self, post: str, timeout: float) -> Verdict | None:
         """None if there is still no verdict after `timeout` seconds."""
@@ -87,7 +86,7 @@ class AsyncClient:
         return (await self.get_many([post]))[0]
 
     async def get_many(self, posts: Iterable[str]) -> list[Verdict | None]:
-        return await self._reader.run(get_verdicts(self._keys, map(id_from_reference, posts)))
+        return await self._reader.run(find_verdicts(self._keys, posts))
 
     async def wait(self, post: str, timeout: float) -> Verdict | None:  # noqa: ASYNC109
         deadline = time.monotonic() + timeout

@@ -69,6 +69,11 @@ class Settings(BaseSettings):
     kafka_idle_seconds: float = Field(0, ge=0, le=1)
     kafka_fetch_wait_seconds: float = Field(0.25, ge=0.001, le=0.5)
     triton_ca_file: FilePath | None = None
+    schema_registry: str | None = Field(None, repr=False)
+    schema_registry_ca_file: FilePath | None = None
+
+    fields: dict[str, str] = {}
+    encoding: str | None = None
 
     posts_topic: str = "posts"
     verdicts_topic: str = "verdicts"
@@ -120,7 +125,8 @@ class Settings(BaseSettings):
     bluesky_url: str = "wss://jetstream1.us-east.bsky.network/subscribe"
     reddit_client_id: str | None = None
     reddit_client_secret: SecretStr | None = None
-    reddit_user_agent: str = "server:feedsift:0.1"
+    reddit_username: str | None = Field(None, pattern=r"^(/?u/)?[\w-]{3,20}$")
+    reddit_user_agent: str | None = None
     reddit_api_url: str = "https://oauth.reddit.com"
     reddit_token_url: str = "https://www.reddit.com/api/v1/access_token"
 
@@ -128,6 +134,15 @@ class Settings(BaseSettings):
     @classmethod
     def _split_hosts(cls, value: object) -> object:
         return re.findall(r'[^\s,"\[\]]+', value) if isinstance(value, str) else value
+
+    @field_validator("encoding")
+    @classmethod
+    def _check_encoding(cls, name: str | None) -> str | None:
+        try:
+            "a".encode(name or "utf-8")
+        except LookupError:
+            raise ValueError("there is no such encoding") from None
+        return name
 
     @property
     def posts_retention(self) -> int:

@@ -7,10 +7,9 @@ from PIL import Image
 
 from feedsift.errors import FeedsiftError
 from feedsift.judging.judge import Judge
-from feedsift.records.post import Post
+from feedsift.records.json_object import load_json
+from feedsift.records.post import Post, parse_post
 from feedsift.records.verdict import Revision
-
-from .records import parse_record
 
 MAX_CRASHES_IN_A_ROW = 100
 _PLAIN_POST = b'{"id": "check", "title": "a photo of my garden"}'
@@ -49,7 +48,7 @@ class CrashGuard:
             self._stop.set()
 
     async def _judge_plain_post(self) -> None:
-        post = parse_record(b"check", _PLAIN_POST)
+        post = parse_post(load_json(_PLAIN_POST))
         assert isinstance(post, Post)
         Image.new("RGB", (8, 8), "green").save(image := io.BytesIO(), "JPEG")
         (await self._judge.judge(post, Revision(0, 0), image.getvalue())).to_json()

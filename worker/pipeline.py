@@ -5,17 +5,19 @@ import traceback
 from collections import Counter
 
 from feedsift.common.logs import log
+from feedsift.common.retrying import in_background, until_available
 from feedsift.errors import BadPost, FeedsiftError, InferenceFailed
 from feedsift.judging.judge import Judge
 from feedsift.kafka.messages import Message
+from feedsift.kafka.posts import PostDecoder
 from feedsift.kafka.sending import TooLarge
-from feedsift.records.post import Deletion, Post, is_keyed_by_id
+from feedsift.records.post import Deletion, Post
 from feedsift.records.verdict import DeletionMarker, Outcome, Revision
 
 from . import metrics
 from .crash_guard import CrashGuard
 from .dead_letters import DeadLetters
-from .records import Record, parse_record
+from .records import Record
 from .shadow import Shadow
 from .sinks import Sinks
 
@@ -25,12 +27,14 @@ _WARN_EVERY_SECONDS = 600
 class Pipeline:
     def __init__(
         self,
+        posts: PostDecoder,
         judge: Judge,
         sinks: Sinks,
         dead_letters: DeadLetters,
         guard: CrashGuard,
         shadow: Shadow | None,
     ) -> None:
+        self._posts = posts
         self._judge = judge
         self._sinks = sinks
         self._dead_letters = dead_letters
@@ -47,8 +51,10 @@ class Pipeline:
         only if the worker itself is broken.
         """
         try:
-            post = parse_record(record.key, record.value)
-            self._check_key(record, post.id)
+            if self._posts.may_block(record.key, record.value):
+                post = await until_available(lambda: in_background(self._read, record))
+            else:
+                post = self._read(record)
             message = await self._judge_and_store(post, record.revision)
         except (BadPost, TooLarge) as error:
             reason = str(error)
@@ -66,8 +72,9 @@ class Pipeline:
             return message
         return await self._dead_letters.write(record, reason)
 
-    def _check_key(self, record: Record, post_id: str) -> None:
-        if not is_keyed_by_id(record.key, post_id):
+    def _read(self, record: Record) -> Post | Deletion:
+        post = self._posts.parse(record.key, record.value)
+        if not self._posts.is_keyed_by_id(record.key, post):
             metrics.MISKEYED.inc()
             if time.monotonic() - self._warned_of_keys_at > _WARN_EVERY_SECONDS:
                 self._warned_of_keys_at = time.monotonic()
@@ -77,8 +84,12 @@ class Pipeline:
                     partition=record.partition,
                     offset=record.offset,
                 )
+        return post
 
     async def _judge_and_store(self, post: Post | Deletion, revision: Revision) -> Message | None:
+        if isinstance(post, Deletion) and post.author:
+            await self._sinks.delete_author(post.author, revision.timestamp_ms)
+            return None
         self._open[post.id] += 1
         try:
             outcome: Outcome

@@ -6,9 +6,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from feedsift.errors import BadPost
 from feedsift.kafka.messages import Message
-from feedsift.records.post import Deletion, Post, load_json, parse_id, parse_post
 from feedsift.records.verdict import Revision
 
 REVISION_HEADER = "feedsift.revision"
@@ -40,20 +38,10 @@ class Record:
         return len(self.key or b"") + len(self.value or b"")
 
 
-def parse_record(key: bytes | None, value: bytes | None) -> Post | Deletion:
-    if value is not None:
-        return parse_post(load_json(value))
-    try:
-        return Deletion(parse_id(key and key.decode()))
-    except BadPost, UnicodeDecodeError:
-        raise BadPost("a deletion needs the post's id as its key") from None
-
-
-def resend_message(
-    topic: str, key: bytes | None, value: bytes | None, revision: Revision
-) -> Message:
+def resend_message(record: Record) -> Message:
     """Makes a message that sends an earlier record through the workers again.
 
     It keeps its old revision, so that it loses to any edit or deletion that came after it.
     """
-    return Message(topic, key, value, [(REVISION_HEADER, _REVISION.dump_json(revision))])
+    headers = [(REVISION_HEADER, _REVISION.dump_json(record.revision))]
+    return Message(record.topic, record.key, record.value, headers)

@@ -15,6 +15,7 @@ from feedsift.images.fetcher import ImageFetcher
 from feedsift.images.sources import WebImages
 from feedsift.inference.engines import open_engine
 from feedsift.judging.judge import Judge
+from feedsift.kafka.posts import PostDecoder
 from feedsift.settings import Settings
 from feedsift.text.language import is_english
 
@@ -52,7 +53,7 @@ async def run_worker(settings: Settings) -> None:
     parked = ParkedPosts(in_flight, settings.max_parked_posts)
     size_limits = SizeLimits(settings)
     sinks = Sinks(settings, size_limits, lambda: in_flight.count)
-    decoder = Decoder()
+    posts, decoder = PostDecoder(settings), Decoder()
     try:
         async with (
             serve_health(health, settings),
@@ -77,7 +78,9 @@ async def run_worker(settings: Settings) -> None:
                 starting.cancel()
             else:
                 guard = CrashGuard(judge, told_to_stop)
-                pipeline = Pipeline(judge, sinks, DeadLetters(settings, size_limits), guard, shadow)
+                pipeline = Pipeline(
+                    posts, judge, sinks, DeadLetters(settings, size_limits), guard, shadow
+                )
                 intake = Intake(settings, in_flight, health, size_limits)
                 await _consume(settings, intake, pipeline, in_flight, parked, tasks, stopped)
                 if guard.failure:

@@ -1,5 +1,6 @@
 """The last stage: outcomes go to Redis and to the verdicts topic, in batches."""
 
+import asyncio
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -25,6 +26,9 @@ class Sinks:
         self._size_limits = size_limits
         self._store = VerdictStore(settings)
         self._publisher = Publisher(self._store, Sender(settings, settings.verdicts_topic))
+        # A publisher takes one call at a time, so these rare ones have their own.
+        self._authors = Publisher(self._store, Sender(settings, settings.verdicts_topic))
+        self._deleting = asyncio.Lock()
         self._batcher: Batcher[Outcome, Message | None] = Batcher(
             partial(in_background, self._write_isolating_failures),
             _MAX_BATCH,
@@ -41,6 +45,12 @@ class Sinks:
         if message and not self._size_limits.fits(message):
             raise TooLarge(message)
         return message
+
+    async def delete_author(self, author: str, timestamp_ms: int) -> None:
+        """Its markers are sent at least once, outside any transaction."""
+        delete = partial(self._authors.delete_author, author, timestamp_ms)
+        async with self._deleting:
+            await until_available(lambda: in_background(delete))
 
     async def ready(self) -> None:
         await until_available(lambda: in_background(self._store.ping))

@@ -29,7 +29,7 @@ def by_size(rig: Rig, device: str, seed: int, posts_each: int) -> Iterator[tuple
             p50, p99 = 1000 * np.quantile(run(posts, rate).latencies, [0.5, 0.99])
             yield f"fleet on {device}, half load", name, {"p50_ms": p50, "p99_ms": p99}
             posts = rig.traffic.posts(count, seed + 10**6, rig.host)
-            titles = [replace(post, image_url=None) for post in posts]
+            titles = [replace(post, images=()) for post in posts]
             figures = _throughput(partial(run, titles, 0), device)
             yield f"fleet on {device}, titles alone", name, figures
 

@@ -55,5 +55,5 @@ def against_eager(
 def default_model(rig: Rig, seed: int, count: int) -> Iterator[tuple[str, str, dict]]:
     posts = rig.traffic.posts(count, seed, rig.host)
     yield "default", "feedsift", _served(rig.run(worker, posts))
-    titles = [replace(post, image_url=None) for post in rig.traffic.posts(4 * count, seed, "")]
+    titles = [replace(post, images=()) for post in rig.traffic.posts(4 * count, seed, "")]
     yield "default, titles alone", "feedsift", _served(rig.run(worker, titles))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from feedsift.images.folder import find_image
+from feedsift.common.image_folder import find_image
 from feedsift.models.data.dataset import Example, read_examples
 from feedsift.models.training.calibrate import class_weights
 from feedsift.reading import read_posts
@@ -62,7 +62,7 @@ class Traffic:
             replace(
                 post,
                 id=f"{seed}-{n}",
-                image_url=f"http://{host}/{round(1000 * delay(chance))}/{image.name}?{seed}-{n}",
+                images=(f"http://{host}/{round(1000 * delay(chance))}/{image.name}?{seed}-{n}",),
             )
             for n, (post, _, image) in enumerate(examples)
         ]

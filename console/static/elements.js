@@ -2,6 +2,7 @@
 export const CLASSES = ["true", "satire", "false_connection", "imposter", "manipulated", "misleading"];
 export const $ = (selector) => document.querySelector(selector);
 export const named = (label) => label[0].toUpperCase() + label.slice(1).replace("_", " ");
+export const headline = (post) => post.title || post.body?.slice(0, 200) || "A picture with no words";
 export const percent = (share) => `${Math.round(100 * share)}%`;
 
 export function element(tag, className, ...children) {

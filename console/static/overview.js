@@ -2,7 +2,7 @@
 import { call } from "./api.js";
 import { $, CLASSES, element, named } from "./elements.js";
 
-const STACKED = [...CLASSES.slice(1), "unsure", "true"];
+const STACKED = [...CLASSES.slice(1), "unsure", "no_signal"];
 const FEWEST_PERIODS = 12;
 
 $("#legend").append(...STACKED.map((label) => element("span", "", element("i", label), named(label))));

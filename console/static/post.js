@@ -7,40 +7,49 @@ const IMAGE_NOTES = {
   not_needed: "The title was decisive, so the model did not look at the image.",
   none: "The post has no image.",
 };
-const picture = $("#picture");
+const MOST_PICTURES = 4;
 let shown;
 
-export const toggleImage = () => picture.classList.toggle("revealed");
-picture.addEventListener("click", toggleImage);
+export const toggleImage = () => $("#pictures").childNodes.forEach((picture) => picture.classList.toggle("revealed"));
+$("#pictures").addEventListener("click", toggleImage);
 
 export function showPost(verdict, relabel) {
   if (JSON.stringify(verdict) === JSON.stringify(shown)) return;
   shown = verdict;
   $("#post").hidden = !verdict;
-  URL.revokeObjectURL(picture.firstChild.src);
-  picture.firstChild.removeAttribute("src");
-  picture.className = "";
+  for (const image of $("#pictures").querySelectorAll("img")) URL.revokeObjectURL(image.src);
   $("#title").textContent = verdict?.post.title ?? "";
-  for (const part of ["#origin", "#why"]) $(part).replaceChildren();
+  $("#body").textContent = verdict?.post.body ?? "";
+  $("#link").textContent = verdict?.post.link ? `Links to ${verdict.post.link}` : "";
+  for (const part of ["#origin", "#why", "#pictures"]) $(part).replaceChildren();
   if (!verdict) return;
 
   $("#badge").replaceChildren(badge(verdict));
   $("#origin").append(...origin(verdict));
   $("#scores").replaceChildren(...scoreRows(verdict, relabel));
+  $("#why").append(element("li", "", `The risk is ${percent(verdict.risk)}.`));
+  const count = verdict.post.images.length;
+  if (count > 1 && verdict.image_index !== null) {
+    $("#why").append(element("li", "", `Image ${verdict.image_index + 1} of ${count} counted.`));
+  }
   const imageNote = IMAGE_NOTES[verdict.image] ?? `The image could not be used: ${verdict.image.replace("_", " ")}.`;
-  $("#why").append(element("li", "", `The risk is ${percent(verdict.risk)}.`), element("li", "", imageNote));
-  picture.hidden = !verdict.post.image_url;
-  if (!picture.hidden) whileShown(verdict, "images", showImage, () => (picture.hidden = true));
-  whileShown(verdict, "reasons", showReasons, (error) => $("#why").append(element("li", "", error.message)));
+  $("#why").append(element("li", "", imageNote));
+  $("#pictures").append(...verdict.post.images.slice(0, MOST_PICTURES).map((_, index) => picture(verdict, index)));
+  whileShown(verdict, about("reasons", verdict), showReasons, (error) => $("#why").append(element("li", "", error.message)));
 }
 
-function whileShown(verdict, kind, succeed, fail) {
+function whileShown(verdict, path, succeed, fail) {
   const ifCurrent = (handle) => (value) => shown === verdict && handle(value);
-  call(about(kind, verdict)).then(ifCurrent(succeed), ifCurrent(fail));
+  call(path).then(ifCurrent(succeed), ifCurrent(fail));
 }
 
-function showImage(blob) {
-  picture.firstChild.src = URL.createObjectURL(blob);
+function picture(verdict, index) {
+  const image = Object.assign(element("img"), { alt: `The post's image ${index + 1}` });
+  const caption = element("span", "", "Show image ", element("kbd", "", "I"));
+  const show = (blob) => (image.src = URL.createObjectURL(blob));
+  const explain = (error) => (caption.textContent = `No image: ${error.message.replace("_", " ")}`);
+  whileShown(verdict, `${about("images", verdict)}?index=${index}`, show, explain);
+  return element("button", index === verdict.image_index ? "picture counted" : "picture", image, caption);
 }
 
 function showReasons({ words, title_risk: titleRisk, image_effect: effect }) {
@@ -57,7 +66,7 @@ function showReasons({ words, title_risk: titleRisk, image_effect: effect }) {
 
 function origin({ post, id, decided_at: decidedAt }) {
   const when = new Date(decidedAt).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
-  const text = [post.subreddit, when].filter(Boolean).join(" · ");
+  const text = [post.author, post.subreddit, when].filter(Boolean).join(" · ");
   const href = post.permalink?.replace(/^\/(?=r\/)/, "https://www.reddit.com/");
   if (!/^https?:\/\//.test(href)) return [text];
   return [`${text} · `, Object.assign(element("a", "", "Open"), { href, title: id, target: "_blank", rel: "noreferrer" })];

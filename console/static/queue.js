@@ -1,6 +1,6 @@
 // The queue, the selection in it, and decisions with their undo.
 import { about, call } from "./api.js";
-import { $, CLASSES, element, named, notify, percent } from "./elements.js";
+import { $, CLASSES, element, headline, named, notify, percent } from "./elements.js";
 import { showPost } from "./post.js";
 
 const PAGE = 50;
@@ -79,7 +79,7 @@ function select(verdict) {
 
 function row(verdict) {
   const details = [named(verdict.label), verdict.post.subreddit].filter(Boolean).join(" · ");
-  const title = Object.assign(element("b", "", verdict.post.title), { dir: "auto" });
+  const title = Object.assign(element("b", "", headline(verdict.post)), { dir: "auto" });
   const text = element("span", "", title, element("small", "", details));
   const button = element("button", "", element("span", `badge ${verdict.action}`, percent(verdict.risk)), text);
   if (verdict === selected) button.setAttribute("aria-current", "true");

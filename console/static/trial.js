@@ -16,11 +16,11 @@ function base64(file) {
 form.elements.close.addEventListener("click", () => $("#try").close());
 form.addEventListener("submit", async (event) => {
   event.preventDefault();
-  const { title, url, file } = form.elements;
+  const { title, body, url, file } = form.elements;
   $("#trial").textContent = "Judging…";
   try {
     const image = file.files[0] ? { image_base64: await base64(file.files[0]) } : { image_url: url.value };
-    const verdict = await call("try", "POST", { title: title.value, ...image });
+    const verdict = await call("try", "POST", { title: title.value, body: body.value, ...image });
     const summary = `Risk ${percent(verdict.risk)} · image: ${verdict.image.replace("_", " ")}`;
     const scores = element("div", "scores", ...scoreRows(verdict));
     $("#trial").replaceChildren(element("p", "meta", badge(verdict), summary), scores);

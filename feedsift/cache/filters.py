@@ -4,13 +4,13 @@ from datetime import datetime
 from typing import TypedDict, get_args
 
 from feedsift.errors import FeedsiftError
-from feedsift.records.labels import SIX_WAY
-from feedsift.records.reddit import bare_subreddit
+from feedsift.records.labels import NO_SIGNAL, SIX_WAY, UNSURE
+from feedsift.records.reddit_names import bare_subreddit
 from feedsift.records.verdict import Action, Verdict, sortable_time
 
 from .keys import subreddit_key
 
-_CHOICES = {"action": get_args(Action), "label": (*SIX_WAY, "unsure")}
+_CHOICES = {"action": get_args(Action), "label": (*SIX_WAY, NO_SIGNAL, UNSURE)}
 
 
 class Filters(TypedDict, total=False):
@@ -19,6 +19,7 @@ class Filters(TypedDict, total=False):
     action: Action | None
     label: str | None
     subreddit: str | None
+    author: str | None
     since: datetime | None
     until: datetime | None
 
@@ -34,6 +35,7 @@ class Selection:
                 raise FeedsiftError(f"`{name}` must be one of {', '.join(choices)}")
         self.action, self.label = filters.get("action"), filters.get("label")
         self.subreddit = subreddit_key(bare_subreddit(filters.get("subreddit") or ""))
+        self.author = filters.get("author") or None
         self.since, self.until = (
             sortable_time(moment) if moment else None
             for moment in (filters.get("since"), filters.get("until"))
@@ -45,6 +47,7 @@ class Selection:
             self.action in (None, verdict.action)
             and self.label in (None, verdict.label)
             and self.subreddit in ("", subreddit_key(verdict.post.subreddit or ""))
+            and self.author in (None, verdict.post.author)
             and (self.since is None or when >= self.since)
             and (self.until is None or when < self.until)
         )

@@ -1,7 +1,10 @@
 """The names of the keys. docs/formats.md describes what each holds."""
 
 import re
+from hashlib import blake2b
 from zlib import crc32
+
+from feedsift.records.links import plain_permalink
 
 # A verdict and its index entries are in one cluster slot, so that a script changes them together.
 SHARDS = 16
@@ -38,6 +41,11 @@ class Keys:
 
     def decision(self, post_id: str) -> str:
         return f"{self.shard(post_id)}decision:{post_id}"
+
+    def permalink(self, permalink: str) -> str:
+        """Named by a digest, since the link may hold the title of a post that is later deleted."""
+        digest = blake2b(plain_permalink(permalink).encode(errors="replace"), digest_size=12)
+        return f"{self._root}permalink:{digest.hexdigest()}"
 
     def counts(self, period: int) -> str:
         return f"{self._root}counts:{period}"

@@ -8,6 +8,7 @@ from itertools import islice
 from pydantic import BaseModel
 
 from feedsift.errors import FeedsiftError
+from feedsift.records.labels import NO_SIGNAL
 from feedsift.records.verdict import Verdict, parse_verdict, sortable_time
 
 from .filters import Selection
@@ -31,9 +32,11 @@ class Page(BaseModel):
 
 def newest_first(keys: Keys, wanted: Selection, limit: int, after: str | None) -> Query[Page]:
     index = "time"
-    if wanted.subreddit:
+    if wanted.author:
+        index = f"time:author:{wanted.author}"
+    elif wanted.subreddit:
         index = f"time:subreddit:{wanted.subreddit}"
-    elif wanted.label not in (None, "true"):
+    elif wanted.label not in (None, NO_SIGNAL):
         index = f"time:label:{wanted.label}"
     elif wanted.action not in (None, "allow"):
         index = f"time:action:{wanted.action}"

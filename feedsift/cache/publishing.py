@@ -7,6 +7,8 @@ from feedsift.kafka.sending import Sender
 from feedsift.records.verdict import DeletionMarker, Outcome, Verdict
 
 from .activity import announce
+from .filters import Selection
+from .listing import MAX_PAGE, newest_first
 from .store import VerdictStore
 
 
@@ -28,7 +30,7 @@ class Publisher:
         decision changed them, and they are not new.
         """
         written = self._store.write(outcomes, restoring=reviewed)
-        stored = [(o, result) for o, result in zip(outcomes, written, strict=True) if result.text]
+        stored = [(result.outcome, result) for result in written if result.text]
         announce(
             self._store, [o for o, _ in stored if isinstance(o, Verdict)], counted=not reviewed
         )
@@ -39,8 +41,7 @@ class Publisher:
             self._sender.send(
                 [Message(self._settings.reviews_topic, i.encode(), None) for i in gone]
             )
-        pairs = zip(outcomes, written, strict=True)
-        return [self._message(o.id, result.text) if result.text else None for o, result in pairs]
+        return [self._message(one.outcome.id, one.text) if one.text else None for one in written]
 
     def publish(self, messages: Sequence[Message | None]) -> None:
         """Sends the messages that `cache` returned, and returns when Kafka has them."""
@@ -51,6 +52,24 @@ class Publisher:
             # published a newer revision first. Publish that again, so that it stands last.
             held = zip(newest.items(), self._store.read([*newest]), strict=True)
             newest = {i: now for (i, sent), now in held if now is not None and now != sent}
+
+    def delete_author(self, author: str, timestamp_ms: int) -> int:
+        """Deletes the posts that an author had sent by then, and those still on their way.
+
+        Returns how many verdicts that removed.
+        """
+        self._store.note_deleted_author(author, timestamp_ms)
+        wanted, after, count = Selection({"author": author}), None, 0
+        while True:
+            page = self._store.run(newest_first(self._store.keys, wanted, MAX_PAGE, after))
+            earlier = [v for v in page.verdicts if v.revision.timestamp_ms <= timestamp_ms]
+            if markers := [DeletionMarker.after(v.id, timestamp_ms) for v in earlier]:
+                # The topic goes first: once Redis forgets these posts, a retry cannot find them.
+                self._sender.send([self._message(m.id, m.to_json()) for m in markers])
+                self.cache(markers)
+            after, count = page.next, count + len(markers)
+            if not after:
+                return count
 
     def _message(self, post_id: str, text: bytes | None) -> Message:
         return Message(self._settings.verdicts_topic, post_id.encode(), text)

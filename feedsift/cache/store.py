@@ -11,13 +11,14 @@ from typing import Any, NamedTuple
 import redis
 
 from feedsift.records.decision import Decision, with_decision
-from feedsift.records.verdict import Outcome, Verdict, sortable_time
+from feedsift.records.links import id_from_reference
+from feedsift.records.verdict import DeletionMarker, Outcome, Verdict, sortable_time
 from feedsift.settings import Settings
 
 from .connection import connect_redis, translate_errors
 from .keys import Keys
 from .layout import LayoutTimer, after_following_layout, claim_layout
-from .queries import Query, get_values
+from .queries import Query, get_values, in_pipeline
 from .replication import Replication
 
 _WRITE = Path(__file__).with_name("write.lua").read_text()
@@ -28,6 +29,8 @@ _DECISION_SECONDS = 365 * 86_400
 
 
 class Written(NamedTuple):
+    # A verdict becomes a deletion marker if its author's account has been deleted since the post.
+    outcome: Outcome
     # The JSON that was stored, or None if Redis holds a newer revision.
     text: bytes | None
     has_decision: bool
@@ -80,6 +83,7 @@ class VerdictStore:
         one of the same revision that was decided later.
         """
         self._claim_layout()
+        self._link_permalinks(outcomes := list(outcomes))
         results: dict[int, Written] = {}
         decisions = dict.fromkeys(range(len(outcomes)), b"")
         now = datetime.now(UTC)
@@ -92,7 +96,11 @@ class VerdictStore:
             answers = list(zip(decisions, calls, self._run_script(calls), strict=True))
             decisions = {i: answer for i, _, answer in answers if isinstance(answer, bytes)}
             for index, call, answer in answers:
-                results[index] = Written(call.text if answer == 1 else None, bool(call.decision))
+                text = call.text if answer == 1 else None
+                results[index] = Written(outcomes[index], text, bool(call.decision))
+                if isinstance(answer, list):
+                    outcomes[index] = DeletionMarker.after(outcomes[index].id, int(answer[0]))
+                    decisions[index] = call.decision
         return [results[index] for index in range(len(outcomes))]
 
     def keep_decisions(self, decisions: Sequence[Decision]) -> None:
@@ -104,6 +112,21 @@ class VerdictStore:
             for key, text in texts.items():
                 pipeline.set(key, text, ex=_DECISION_SECONDS)
             self._replication.execute(client, pipeline, texts)
+
+    def note_deleted_author(self, author: str, timestamp_ms: int) -> None:
+        """From now on, `write` stores a deletion marker for any earlier post of this author."""
+        self._claim_layout()
+        seconds, keys = (
+            self.settings.posts_retention,
+            [f"{s}deleted-authors" for s in self.keys.shards],
+        )
+        with self.connected() as client:
+            pipeline = client.pipeline(transaction=False)
+            for key in keys:
+                pipeline.zadd(key, {author: timestamp_ms}, gt=True)
+                pipeline.zremrangebyscore(key, 0, timestamp_ms - 1000 * seconds)
+                pipeline.expire(key, seconds)
+            self._replication.execute(client, pipeline, keys)
 
     def scan(self) -> Iterator[list[bytes]]:
         """Pages of every verdict and deletion marker."""
@@ -137,6 +160,20 @@ class VerdictStore:
             with self.connected() as client:
                 claim_layout(client, self.keys, self.settings.ttl_seconds)
             self._layout_claimed.note_checked()
+
+    def _link_permalinks(self, outcomes: Sequence[Outcome]) -> None:
+        """Those of Reddit and Bluesky hold their post's id, and need no key."""
+        links = {
+            self.keys.permalink(link): outcome.id
+            for outcome in outcomes
+            if isinstance(outcome, Verdict)
+            and (link := outcome.post.permalink)
+            and id_from_reference(link) != outcome.id
+        }
+        if links:
+            ttl = self.settings.ttl_seconds
+            with self.connected() as client:
+                in_pipeline("set", [(key, post_id, ttl) for key, post_id in links.items()])(client)
 
     def _write_call(
         self, outcome: Outcome, decision: bytes, now: datetime, expired: str, restoring: bool

@@ -3,7 +3,8 @@
 -- ARGV: the JSON; the decision that it was made with, or ""; seconds to live; the shard's prefix;
 --       the time before which index entries have expired; seconds that an index lives; and "later"
 --       if, between equal revisions, the one decided later wins instead of the newcomer.
--- Returns 1 if stored, 0 if not, or the decision if it is not the one in ARGV.
+-- Returns 1 if stored, 0 if not, the decision if it is not the one in ARGV, or a list of the time
+-- at which the author's account was deleted, if the post is older than that.
 local text, expected, ttl, shard, expired, index_ttl, tie = unpack(ARGV)
 
 local decision = redis.call('GET', KEYS[2]) or ''
@@ -13,6 +14,10 @@ end
 
 local function queues_of(subreddit)
   return subreddit == '' and {'queue'} or {'queue', 'queue:' .. subreddit}
+end
+
+local function author_of(verdict)
+  return verdict.post and type(verdict.post.author) == 'string' and verdict.post.author
 end
 
 -- Every index is a sorted set that is ordered by its members' text.
@@ -25,8 +30,9 @@ local function entries_of(verdict)
   local by_time = verdict.decided_at .. ' ' .. verdict.id
   entries['time'] = by_time
   if verdict.action ~= 'allow' then entries['time:action:' .. verdict.action] = by_time end
-  if verdict.label ~= 'true' then entries['time:label:' .. verdict.label] = by_time end
+  if verdict.label ~= 'no_signal' then entries['time:label:' .. verdict.label] = by_time end
   if subreddit ~= '' then entries['time:subreddit:' .. subreddit] = by_time end
+  if author_of(verdict) then entries['time:author:' .. verdict.post.author] = by_time end
   if verdict.action ~= 'allow' and verdict.review == cjson.null then
     local by_risk = string.format('%.7f', verdict.risk) .. ' ' .. verdict.id
     for _, queue in ipairs(queues_of(subreddit)) do entries[queue] = by_risk end
@@ -36,6 +42,10 @@ local function entries_of(verdict)
 end
 
 local new = cjson.decode(text)
+local left_at = author_of(new) and redis.call('ZSCORE', shard .. 'deleted-authors', new.post.author)
+if left_at and tonumber(left_at) >= new.revision[1] then
+  return {left_at}
+end
 local readable, held = pcall(cjson.decode, redis.call('GET', KEYS[1]) or '')
 readable = readable and type(held) == 'table' and type(held.revision) == 'table'
 if readable then

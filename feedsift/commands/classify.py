@@ -24,9 +24,8 @@ async def classify(path: Path, images: Path | None, settings: Settings) -> int:
         judge = Judge(engine, source, settings, wait_for_engine=False)
         with progress_bars(disable=sys.stdout.isatty()) as bars:
             bar = bars.add_task("Classifying", total=None)
-            async for line, outcome in judge_in_order(
-                judge, read_posts(path), settings.max_in_flight
-            ):
+            posts = read_posts(path, settings, images)
+            async for line, outcome in judge_in_order(judge, posts, settings.max_in_flight):
                 if isinstance(outcome, BadPost):
                     warn(f"{path}, line {line}: {outcome}")
                     bad += 1

@@ -11,13 +11,11 @@ from pathlib import Path
 from urllib.parse import quote
 from urllib.request import ProxyHandler, build_opener
 
-import orjson
-
 from feedsift.cache.store import VerdictStore
 from feedsift.client import Client
+from feedsift.common.image_folder import find_image
 from feedsift.common.terminal import progress_bars, say, warn
 from feedsift.errors import BadPost, FeedsiftError
-from feedsift.images.folder import find_image
 from feedsift.kafka.connection import translate_errors
 from feedsift.kafka.reading import open_consumer, partitions_of
 from feedsift.kafka.topics import ensure_topics
@@ -37,6 +35,8 @@ _TABLE_ROWS = 20
 
 def run_demo(file: Path | None, images: Path | None, settings: Settings) -> bool:
     """Returns True if every line of the file was a post and got its verdict."""
+    # The user's mapping and encoding are for the user's file.
+    reading = settings if file else None
     if file is None:
         file, images = SAMPLES / "posts.jsonl", images or SAMPLES
     with local_stack(settings) as stack:
@@ -50,9 +50,10 @@ def run_demo(file: Path | None, images: Path | None, settings: Settings) -> bool
 
         host = stack.exits.enter_context(serve_images(images)) if images else ""
         posts = stack.folder / "posts.jsonl"
-        live_ids, bad_lines = _copy_posts(file, posts, images, host)
+        live_ids, bad_lines = _copy_posts(file, posts, images, host, reading)
         if subprocess.run(
-            feedsift_command("produce", posts), env=os.environ | stack.env
+            feedsift_command("produce", posts),
+            env=os.environ | stack.env | {"FEEDSIFT_ENCODING": "utf-8"},
         ).returncode:
             raise FeedsiftError("the posts could not be sent")
         seconds = _work_through(stack, host, len(live_ids))
@@ -65,7 +66,9 @@ def run_demo(file: Path | None, images: Path | None, settings: Settings) -> bool
         return not bad_lines and len(verdicts) == len(live_ids)
 
 
-def _copy_posts(source: Path, copy: Path, images: Path | None, host: str) -> tuple[list[str], int]:
+def _copy_posts(
+    source: Path, copy: Path, images: Path | None, host: str, settings: Settings | None
+) -> tuple[list[str], int]:
     """Copies the posts, with their image URLs pointing at the demo's image host.
 
     Returns the ids of the posts that were not deleted, and the number of bad lines.
@@ -73,19 +76,16 @@ def _copy_posts(source: Path, copy: Path, images: Path | None, host: str) -> tup
     live: dict[str, bool] = {}
     bad_lines = 0
     with copy.open("wb") as file:
-        for line, post in read_posts(source):
+        for line, post in read_posts(source, settings, images):
             if isinstance(post, BadPost):
                 warn(f"{source}, line {line}: {post}")
                 bad_lines += 1
                 continue
             live[post.id] = not isinstance(post, Deletion)
-            if isinstance(post, Deletion):
-                file.write(orjson.dumps({"id": post.id, "deleted": True}) + b"\n")
-                continue
-            if images:
+            if images and not isinstance(post, Deletion):
                 url = f"http://{host}/{quote(post.id, safe='')}"
-                post = replace(post, image_url=url if find_image(images, post.id) else None)
-            file.write(orjson.dumps(post) + b"\n")
+                post = replace(post, images=(url,) if find_image(images, post.id) else ())
+            file.write(post.to_json() + b"\n")
     return [post_id for post_id, is_live in live.items() if is_live], bad_lines
 
 

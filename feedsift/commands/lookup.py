@@ -18,6 +18,7 @@ Format = Literal["table", "json", "csv"]
 Found = tuple[str, Verdict | None]
 
 _COLUMNS = ("id", "action", "label", "risk", "image", "title", "subreddit", "permalink")
+_MORE = ("author", "link", "body", "images", "image_index")
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 
 
@@ -69,7 +70,7 @@ def write(found: Iterable[Found], style: Format, *, live: bool) -> bool:
         (print_lines if live else print_verdicts)(noted())
     elif style == "csv":
         table = csv.writer(sys.stdout)
-        table.writerow([*_COLUMNS, "decided_at", "model", "reviewed_by", *SIX_WAY])
+        table.writerow([*_COLUMNS, "decided_at", "model", "reviewed_by", *SIX_WAY, *_MORE])
         table.writerows(map(_as_text, _cells(*pair)) for pair in noted())
     else:
         from feedsift.common.terminal import warn
@@ -85,7 +86,9 @@ def _cells(post_id: str, verdict: Verdict | None) -> list[object]:
         return [post_id, "unknown"]
     fields = dict(verdict) | dict(verdict.post)
     details = [verdict.decided_at.isoformat(), verdict.model, verdict.review and verdict.review.by]
-    return [*(fields[name] for name in _COLUMNS), *details, *verdict.scores.values()]
+    fields["images"] = " ".join(verdict.post.images)
+    first, last = ([fields[name] for name in names] for names in (_COLUMNS, _MORE))
+    return [*first, *details, *verdict.scores.values(), *last]
 
 
 def _as_text(cell: object) -> object:

@@ -34,13 +34,15 @@ def demo(
     images: options.Images = None,
     model: options.Model = None,
     engine: options.Engine = None,
+    encoding: options.Encoding = None,
 ) -> None:
     """Start the local stack, stream posts through it, show the verdicts and stop it."""
     from feedsift.settings import load_settings
 
     from .demo import run_demo
 
-    raise typer.Exit(0 if run_demo(file, images, load_settings(model=model, engine=engine)) else 1)
+    settings = load_settings(model=model, engine=engine, encoding=encoding)
+    raise typer.Exit(0 if run_demo(file, images, settings) else 1)
 
 
 @app.command()
@@ -89,6 +91,7 @@ def verdict(
     action: Literal["allow", "review", "flag"] | None = None,
     label: str | None = None,
     subreddit: str | None = None,
+    author: str | None = None,
     since: Annotated[str | None, typer.Option(help="An ISO time, or an age such as 2h.")] = None,
     until: str | None = None,
     limit: Annotated[int, typer.Option(min=0, help="0 lists all.")] = 50,
@@ -108,7 +111,12 @@ def verdict(
 
     moments = lookup.parse_moment(since), lookup.parse_moment(until)
     filters = Filters(
-        action=action, label=label, subreddit=subreddit, since=moments[0], until=moments[1]
+        action=action,
+        label=label,
+        subreddit=subreddit,
+        author=author,
+        since=moments[0],
+        until=moments[1],
     )
     if sum((bool(ids), queue, follow)) > 1 or (ids and any(filters.values())):
         raise typer.BadParameter("give ids, or else filters with --queue, --follow or neither")
@@ -131,6 +139,7 @@ def classify(
     images: options.Images = None,
     model: options.Model = None,
     model_repo: options.ModelRepo = None,
+    encoding: options.Encoding = None,
 ) -> None:
     """Print the verdicts for a file as JSON Lines, with no server at all."""
     import asyncio
@@ -139,17 +148,25 @@ def classify(
 
     from .classify import classify
 
-    settings = load_settings(model=model, model_repo=model_repo, engine="local")
+    settings = load_settings(model=model, model_repo=model_repo, encoding=encoding, engine="local")
     raise typer.Exit(1 if asyncio.run(classify(file, images, settings)) else 0)
 
 
 @app.command()
-def doctor() -> None:
+def doctor(
+    sample: Annotated[
+        int | None,
+        typer.Option(min=1, max=1000, help="Show instead how the latest records would be read."),
+    ] = None,
+) -> None:
     """Check each service, the topics and the model, and say how to fix what is wrong."""
     from feedsift.settings import load_settings
 
     from .doctor import examine
+    from .doctor.sample import show_sample
 
+    if sample:
+        raise typer.Exit(0 if show_sample(load_settings(), sample) else 1)
     raise typer.Exit(0 if examine(load_settings()) else 1)
 
 

@@ -22,13 +22,14 @@ def produce(
         Option(min=1e-6, help="For files: follow created_utc. 1 is the original pace."),
     ] = None,
     kafka: options.Kafka = None,
+    encoding: options.Encoding = None,
 ) -> None:
     """Feed the posts topic. For a file, the exit status is 1 if any line was bad."""
     from pathlib import Path
 
     from feedsift.settings import load_settings
 
-    settings = load_settings(kafka=kafka)
+    settings = load_settings(kafka=kafka, encoding=encoding)
     if source in ("lemmy", "bluesky", "reddit"):
         from importlib import import_module
 

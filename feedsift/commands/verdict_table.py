@@ -39,6 +39,11 @@ def _cells(post_id: str, verdict: Verdict | None) -> list[Text]:
     if verdict is None:
         return [Text(printable(post_id)), Text("unknown", "dim")]
     label = f"{verdict.label} (by {verdict.review.by})" if verdict.review else verdict.label
-    details = (label, f"{verdict.risk:.2f}", verdict.image, verdict.post.title[:300])
+    details = (
+        label,
+        f"{verdict.risk:.2f}",
+        verdict.image,
+        (verdict.post.title or verdict.post.body or "")[:300],
+    )
     action = Text(verdict.action, _STYLES[verdict.action])
     return [Text(printable(post_id)), action, *(Text(printable(detail)) for detail in details)]

@@ -1,10 +1,10 @@
 """Which network addresses a stranger's URL may lead to."""
 
+import re
 import socket
-import string
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
-from urllib.parse import quote, urljoin, urlsplit
 
+import ada_url
 import aiohttp
 from yarl import URL
 
@@ -54,11 +54,14 @@ def open_public_socket(target: aiohttp.AddrInfoType) -> socket.socket:
 
 
 def parse_url(address: str, base: URL | None = None) -> URL:
-    """Parses an image's URL, or a redirect from `base`. Only http and https are allowed."""
-    parts = urlsplit(urljoin(str(base), address) if base else address)
-    if parts.scheme not in ("http", "https") or not parts.hostname:
+    """Parses an image's URL, or a redirect from `base`, by the rules that browsers follow.
+
+    Only http and https are allowed. Raises `ValueError` if it is no URL at all.
+    """
+    # A header's bytes that are not UTF-8 have become lone surrogates, and are sent on as they were.
+    escaped = re.sub("[\udc80-\udcff]", lambda byte: f"%{ord(byte[0]) & 0xFF:02X}", address)
+    url = ada_url.URL(escaped, str(base) if base else None)
+    if url.protocol not in ("http:", "https:"):
         raise UnusableImage("blocked")
     # Escapes stay as they are, since a signature may cover them.
-    path, query = (quote(part, safe=string.punctuation) for part in (parts.path, parts.query))
-    origin = URL(f"{parts.scheme}://{parts.netloc}")
-    return URL(f"{origin}{path}?{query}" if query else f"{origin}{path}", encoded=True)
+    return URL(url.href.partition("#")[0], encoded=True)

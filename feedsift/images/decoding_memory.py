@@ -8,13 +8,17 @@ from pathlib import Path
 
 from PIL import Image, ImageFile, JpegImagePlugin
 
+from .frames import is_animation
+
 # An image that needs more is `too_large`.
 MAX_BYTES = 256 * 2**20
 # Images that need more than this are decoded one at a time.
 SMALL_BYTES = 32 * 2**20
 
 # Peak bytes for each pixel. These decoders hold several copies of the whole picture.
-_BYTES_PER_PIXEL = {"WEBP": 13, "AVIF": 18, "GIF": 3}
+_BYTES_PER_PIXEL = {"WEBP": 13, "AVIF": 18, "HEIF": 10, "GIF": 3}
+# An animation is put together in colour, and keeps the frame before.
+_ANIMATED_BYTES_PER_PIXEL = 17
 # For the strips that are being resized, and for the libraries' own needs.
 _SLACK_BYTES = 96 * 2**20
 
@@ -33,11 +37,9 @@ def needed_for_coefficients(image: ImageFile.ImageFile, data: bytes) -> int:
 
 def needed_for_pixels(image: Image.Image) -> int:
     stored = 1 if image.mode in ("1", "L", "P") else 4
-    # An animation keeps the frame before, and turning a picture upright copies it.
-    copies = 1 + bool(image.info.keys() & {"exif", "xmp", "loop", "Raw profile type exif"})
-    per_pixel = _BYTES_PER_PIXEL.get(image.format or "", stored * copies)
-    if image.format == "WEBP" and getattr(image, "is_animated", False):
-        per_pixel += 4
+    per_pixel = _BYTES_PER_PIXEL.get(image.format or "", stored)
+    if is_animation(image):
+        per_pixel = max(per_pixel, _ANIMATED_BYTES_PER_PIXEL)
     # Whole rows are buffered, and each row has a pointer. That matters for extreme shapes.
     return per_pixel * image.width * image.height + 64 * image.width + 32 * image.height
 

@@ -27,6 +27,8 @@ _HEADERS = {
 }
 _REDIRECTS = (301, 302, 303, 307, 308)
 _CONNECTIONS_PER_SPEED = 256
+_MAX_HEADER_BYTES = 32 * 1024
+_MAX_HEADERS = 100
 
 
 class Downloader:
@@ -47,6 +49,9 @@ class Downloader:
             headers=_HEADERS,
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(),
+            max_line_size=_MAX_HEADER_BYTES,
+            max_field_size=_MAX_HEADER_BYTES,
+            max_headers=_MAX_HEADERS,
         )
         self._guarded = session(
             connector=aiohttp.TCPConnector(limit=0, socket_factory=open_public_socket)
@@ -68,12 +73,15 @@ class Downloader:
     async def _follow_redirects(self, address: str, shared: SharedDownload) -> bytes:
         deadline = Deadline(self._settings.image_deadline_seconds)
         try:
-            url = parse_url(address)
+            url, cookies = parse_url(address), None
             for _ in range(MAX_REDIRECTS + 1):
-                answer = await self._get(url, deadline, shared)
+                answer = await self._get(url, cookies, deadline, shared)
                 if isinstance(answer, bytes):
                     return answer
-                url = parse_url(answer, url)
+                # Some hosts hand out a cookie on the way. It lasts for this download only.
+                cookies = aiohttp.CookieJar(unsafe=True) if cookies is None else cookies
+                cookies.update_cookies(answer.cookies, url)
+                url = parse_url(answer.headers["Location"], url)
         except aiohttp.ClientConnectorError as error:
             refused = isinstance(error.os_error, NotPublic) or NotPublic.TEXT in str(error)
             raise UnusableImage("blocked" if refused else "unavailable") from error
@@ -83,8 +91,11 @@ class Downloader:
             raise UnusableImage("unavailable") from error
         raise UnusableImage("gone")
 
-    async def _get(self, url: URL, deadline: Deadline, shared: SharedDownload) -> bytes | str:
-        """Returns the body, or the address that the host redirects to."""
+    async def _get(
+        self, url: URL, jar: aiohttp.CookieJar | None, deadline: Deadline, shared: SharedDownload
+    ) -> bytes | aiohttp.ClientResponse:
+        """Returns the body, or the response if that is a redirect."""
+        cookies = jar.filter_cookies(url) if jar else None
         host = self._host((url.host, url.port))
         shared.is_slow = partial(self._is_slow, host)
         allowed = not self._allowed.isdisjoint((url.host, f"{url.host}:{url.port}"))
@@ -93,13 +104,14 @@ class Downloader:
             await host.wait_until_allowed()
             async with self._connections[host.speed]:
                 with host.request(deadline.seconds_spent), ExitStack() as memory:
-                    async with deadline, session.get(url, allow_redirects=False) as response:
+                    request = session.get(url, allow_redirects=False, cookies=cookies)
+                    async with deadline, request as response:
                         if response.status in _REDIRECTS and "Location" in response.headers:
-                            return response.headers["Location"]
+                            return response
                         if response.status in (408, 425, 429) or response.status >= 500:
                             host.pause(response.headers.get("Retry-After"))
                             raise UnusableImage("unavailable")
-                        if response.status != 200:
+                        if response.status not in (200, 201, 202, 203, 206):
                             raise UnusableImage("gone")
                         body = await self._read(response, host, deadline, memory)
                     shared.memory.push(memory.pop_all())

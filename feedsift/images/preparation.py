@@ -2,20 +2,21 @@
 
 import io
 import threading
-from collections.abc import Callable
-from contextlib import AbstractContextManager, closing, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 
 import numpy as np
-import pic_scale
+import pillow_heif
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageFile
 
 from feedsift.errors import UnusableImage
 
 from . import decoding_memory
+from .frames import is_animation, seek_longest_shown
+from .resizing import Size, on_white, resized_on_white
 
 Pixels = NDArray[np.uint8]
-Size = tuple[int, int]
 # Called with the bytes that decoding will need, and entered for as long as that takes.
 Allowance = Callable[[int], AbstractContextManager[object]]
 
@@ -25,8 +26,17 @@ MAX_PIXELS = 110_000_000
 MAX_SCANS = 500
 LARGE_BYTES = 512 * 1024
 
-_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "AVIF")
-_STRIP_PIXELS = 2**20
+_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "AVIF", "HEIF", "BMP")
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_forgiving_lock = threading.Lock()
 _large_image_lock = threading.Lock()
 # Which cells of a 16 x 8 grid are brighter than the mean in imgur's "image removed" notice.
 _REMOVED_NOTICE = np.unpackbits(
@@ -35,6 +45,10 @@ _REMOVED_NOTICE = np.unpackbits(
 
 # The check below is stricter than Pillow's, which would only add a warning.
 Image.MAX_IMAGE_PIXELS = None
+# A file's thumbnail need not show what its picture does.
+pillow_heif.register_heif_opener(
+    thumbnails=False, depth_images=False, aux_images=False, decode_threads=1
+)
 
 
 def _one_large_at_a_time(needed: int) -> AbstractContextManager[object]:
@@ -73,23 +87,15 @@ def _decode(
     data: bytes, at_least: int, target_for: Callable[[Size], Size], allowance: Allowance
 ) -> Image.Image:
     try:
-        image = Image.open(io.BytesIO(data), formats=_FORMATS)
-        pixels = image.width * image.height
-        if pixels > MAX_PIXELS or (image.format in ("JPEG", "MPO") and _scans(data) > MAX_SCANS):
-            raise UnusableImage("too_large")
-        needed = decoding_memory.needed_for_coefficients(image, data)
-        image.draft("RGB", (at_least, at_least))
-        needed += decoding_memory.needed_for_pixels(image)
-        if needed > decoding_memory.MAX_BYTES:
-            raise UnusableImage("too_large")
-        # Closing the image frees its pixels before another process may decode a large one.
-        with allowance(needed), closing(image):
-            # Given the whole file at once, the decoder takes the GIL only once.
-            image.decodermaxblock = len(data)
-            ImageOps.exif_transpose(image, in_place=True)
-            if _is_removed_notice(image):
-                raise UnusableImage("gone")
-            return _resized_on_white(image, target_for(image.size))
+        try:
+            return _picture(_open(data), data, at_least, target_for, allowance)
+        except (OSError, SyntaxError, ValueError):
+            with _forgiving_damage():
+                picture = _picture(_open(data), data, at_least, target_for, allowance)
+        # A browser shows as much of a damaged file as it can. Under half is too little to judge.
+        if picture.crop((0, picture.height // 2, *picture.size)).getcolors(1):
+            raise UnusableImage("unreadable")
+        return picture
     except UnusableImage:
         raise
     except MemoryError as error:
@@ -98,46 +104,68 @@ def _decode(
         raise UnusableImage("unreadable") from error
 
 
+@contextmanager
+def _forgiving_damage() -> Iterator[None]:
+    with _forgiving_lock:
+        ImageFile.LOAD_TRUNCATED_IMAGES = True
+        try:
+            yield
+        finally:
+            ImageFile.LOAD_TRUNCATED_IMAGES = False
+
+
+def _open(data: bytes) -> ImageFile.ImageFile:
+    image = Image.open(io.BytesIO(data), formats=_FORMATS)
+    pixels = image.width * image.height
+    if pixels > MAX_PIXELS or (image.format in ("JPEG", "MPO") and _scans(data) > MAX_SCANS):
+        raise UnusableImage("too_large")
+    return image
+
+
+def _picture(
+    image: ImageFile.ImageFile,
+    data: bytes,
+    at_least: int,
+    target_for: Callable[[Size], Size],
+    allowance: Allowance,
+) -> Image.Image:
+    needed = decoding_memory.needed_for_coefficients(image, data)
+    image.draft("RGB", (at_least, at_least))
+    needed += decoding_memory.needed_for_pixels(image)
+    if needed > decoding_memory.MAX_BYTES:
+        raise UnusableImage("too_large")
+    turn = _turn_upright(image)
+    # Closing the image frees its pixels before another process may decode a large one.
+    with allowance(needed), closing(image):
+        # Given the whole file at once, the decoder takes the GIL only once.
+        image.decodermaxblock = len(data)
+        if is_animation(image):
+            seek_longest_shown(image)
+        image.load()
+        if _is_removed_notice(image):
+            raise UnusableImage("gone")
+        picture = resized_on_white(image, target_for(image.size))
+    return picture if turn is None else picture.transpose(turn)
+
+
+def _turn_upright(image: Image.Image) -> Image.Transpose | None:
+    """Browsers obey only EXIF, and not in a WebP. Pillow would also obey XMP."""
+    if image.format != "WEBP" and "exif" in image.info:
+        # Damaged metadata says nothing, and is no reason to refuse the picture.
+        with suppress(Exception):
+            (exif := Image.Exif()).load(image.info["exif"])
+            return _TURNS.get(exif[ExifTags.Base.Orientation])
+    return None
+
+
 def _scans(jpeg: bytes) -> int:
     """Counts a JPEG's start-of-scan markers, several times as fast as `bytes.count` would."""
     pairs = (np.frombuffer(jpeg, "<u2", (len(jpeg) - start) // 2, start) for start in (0, 1))
     return sum(int(np.count_nonzero(values == 0xDAFF)) for values in pairs)
 
 
-def _resized_on_white(image: Image.Image, size: Size) -> Image.Image:
-    """Resizes as Pillow's bicubic filter does, but three times as fast."""
-    across, down = (max(1, have // (2 * want)) for have, want in zip(image.size, size, strict=True))
-
-    def reduced(part: Image.Image) -> Image.Image:
-        return _on_white(part).reduce((across, down)) if across * down > 1 else _on_white(part)
-
-    rows = down * max(1, _STRIP_PIXELS // (image.width * down))
-    if rows >= image.height or (image.mode == "RGB" and not image.has_transparency_data):
-        smaller = reduced(image)
-    else:
-        # Strip by strip gives the same pixels, without full-size copies in other modes.
-        smaller = Image.new("RGB", (-(-image.width // across), -(-image.height // down)))
-        for top in range(0, image.height, rows):
-            strip = image.crop((0, top, image.width, min(top + rows, image.height)))
-            smaller.paste(reduced(strip), (0, top // down))
-    resized: Image.Image = pic_scale.resize(smaller, size, pic_scale.Resampling.CATMULL_ROM)
-    return resized
-
-
-def _on_white(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I"):
-        # `convert` would clip 16-bit values instead of scaling them.
-        image = image.point(lambda value: value / 257).convert("L")
-    if not image.has_transparency_data:
-        return image if image.mode == "RGB" else image.convert("RGB")
-    layer = image if image.mode == "RGBA" else image.convert("RGBA")
-    page = Image.new("RGB", image.size, "white")
-    page.paste(layer, mask=layer)
-    return page
-
-
 def _is_removed_notice(image: Image.Image) -> bool:
     if image.width > 400 or abs(image.width / image.height - 2) > 0.05:
         return False
-    cells = np.asarray(_on_white(image).convert("L").resize((16, 8), Image.Resampling.BOX)).ravel()
+    cells = np.asarray(on_white(image).convert("L").resize((16, 8), Image.Resampling.BOX)).ravel()
     return bool(cells.mean() < 80 and ((cells > cells.mean()) != _REMOVED_NOTICE).sum() <= 12)

@@ -6,11 +6,11 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Protocol
 
+from feedsift.common.image_folder import find_image
 from feedsift.errors import UnusableImage
 from feedsift.records.post import Post
 
 from .fetcher import ImageFetcher
-from .folder import find_image
 
 # For this long after it was posted, a post's image may not have reached its CDN yet.
 NEW_POST_SECONDS = 600
@@ -18,11 +18,11 @@ _FILES_IN_MEMORY = 8
 
 
 class ImageSource(Protocol):
-    def has_image(self, post: Post) -> bool:
-        """Answers at once, without a request."""
+    def count(self, post: Post) -> int:
+        """How many images the post has. It answers at once, without a request."""
 
-    async def read(self, post: Post, in_use: ExitStack) -> bytes:
-        """Returns the file's bytes, or raises `UnusableImage`. Call it only if `has_image`.
+    async def read(self, post: Post, index: int, in_use: ExitStack) -> bytes:
+        """Returns the bytes of one of those, or raises `UnusableImage`.
 
         Close `in_use` when the bytes are no longer needed. Until then other reads may have to wait.
         """
@@ -39,16 +39,32 @@ class WebImages:
         self._are_new = are_new
 
     def is_slow(self, post: Post) -> bool:
-        return self._fetcher.is_slow(post.image_url or "")
+        return any(map(self._fetcher.is_slow, (*post.images, post.image_fallback or "")))
 
-    def has_image(self, post: Post) -> bool:
-        return post.image_url is not None
+    def count(self, post: Post) -> int:
+        return len(post.images)
 
-    async def read(self, post: Post, in_use: ExitStack) -> bytes:
+    async def read(self, post: Post, index: int, in_use: ExitStack) -> bytes:
         is_new = self._are_new
         if post.created_utc is not None:
             is_new = time.time() - post.created_utc < NEW_POST_SECONDS
-        return await self._fetcher.fetch_holding_memory(post.image_url or "", in_use, is_new=is_new)
+        return await self._fetcher.fetch_holding_memory(post.images[index], in_use, is_new=is_new)
+
+
+class UploadedImage:
+    """One file in place of a post's own images."""
+
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+
+    def is_slow(self, post: Post) -> bool:
+        return False
+
+    def count(self, post: Post) -> int:
+        return 1
+
+    async def read(self, post: Post, index: int, in_use: ExitStack) -> bytes:
+        return self._data
 
 
 class FolderImages:
@@ -62,10 +78,10 @@ class FolderImages:
     def is_slow(self, post: Post) -> bool:
         return False
 
-    def has_image(self, post: Post) -> bool:
-        return find_image(self._folder, post.id) is not None
+    def count(self, post: Post) -> int:
+        return int(find_image(self._folder, post.id) is not None)
 
-    async def read(self, post: Post, in_use: ExitStack) -> bytes:
+    async def read(self, post: Post, index: int, in_use: ExitStack) -> bytes:
         path = find_image(self._folder, post.id)
         if path is None:
             raise UnusableImage("gone")

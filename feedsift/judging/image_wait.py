@@ -1,13 +1,9 @@
-"""A post's wait for its image, which a worker may set aside while the host is slow."""
+"""A post's wait for its images, which a worker may set aside while the host is slow."""
 
 import asyncio
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from typing import Protocol
-
-from feedsift.errors import UnusableImage
-from feedsift.images.sources import ImageSource
-from feedsift.records.post import Post
 
 _CHECK_EVERY_SECONDS = 0.25
 
@@ -22,40 +18,36 @@ class Parking(Protocol):
         """Called once for each post that was parked, when its wait has ended in any way."""
 
 
-class ImageWait:
-    """Calls `on_parked` when the post is parked, so that it can drop what takes much memory."""
+@asynccontextmanager
+async def parked_while_slow(
+    parking: Parking | None, is_slow: Callable[[], bool], on_parked: Callable[[], None]
+) -> AsyncIterator[None]:
+    """Raises `TimeoutError` if the post is given up.
 
-    def __init__(
-        self, images: ImageSource, post: Post, parking: Parking, on_parked: Callable[[], None]
-    ) -> None:
-        self._images = images
-        self._post = post
-        self._parking = parking
-        self._on_parked = on_parked
-        self._is_parked = False
+    Calls `on_parked` when the post is parked, so that it can drop what takes much memory.
+    """
+    if parking is None:
+        yield
+        return
+    loop, is_parked = asyncio.get_running_loop(), False
 
-    async def read(self, in_use: ExitStack) -> bytes:
-        """As `ImageSource.read`. An image that is given up is `unavailable`."""
-        self._check_later()
-        try:
-            async with asyncio.timeout(None) as self._timeout:
-                return await self._images.read(self._post, in_use)
-        except TimeoutError:
-            raise UnusableImage("unavailable") from None
-        finally:
-            self._timer.cancel()
-            if self._is_parked:
-                self._parking.unpark(self._give_up)
+    timer: asyncio.TimerHandle
 
-    def _check_later(self) -> None:
-        self._timer = asyncio.get_running_loop().call_later(_CHECK_EVERY_SECONDS, self._check)
+    def give_up() -> None:
+        timeout.reschedule(0)
 
-    def _check(self) -> None:
-        if self._images.is_slow(self._post) and self._parking.park(self._give_up):
-            self._is_parked = True
-            self._on_parked()
+    def check() -> None:
+        nonlocal is_parked, timer
+        if is_parked := is_slow() and parking.park(give_up):
+            on_parked()
         else:
-            self._check_later()
+            timer = loop.call_later(_CHECK_EVERY_SECONDS, check)
 
-    def _give_up(self) -> None:
-        self._timeout.reschedule(0)
+    timer = loop.call_later(_CHECK_EVERY_SECONDS, check)
+    try:
+        async with asyncio.timeout(None) as timeout:
+            yield
+    finally:
+        timer.cancel()
+        if is_parked:
+            parking.unpark(give_up)

@@ -2,26 +2,26 @@
 
 import asyncio
 import time
-from contextlib import ExitStack
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import numpy as np
 
-from feedsift.common.observing import Observer, timed
+from feedsift.common.observing import Observer
 from feedsift.common.retrying import until_available
-from feedsift.errors import Unavailable, UnusableImage
+from feedsift.errors import Unavailable
 from feedsift.images.decoder import Decoder
-from feedsift.images.sources import ImageSource
+from feedsift.images.sources import ImageSource, UploadedImage
 from feedsift.inference.engine import Engine
 from feedsift.inference.model import Model
-from feedsift.model_repo.backend.splitting import Tensors
-from feedsift.records.labels import CLASSES
+from feedsift.records.labels import CLASSES, UNSURE
 from feedsift.records.post import Post
 from feedsift.records.verdict import ImageStatus, JudgedPost, Revision, Verdict
 from feedsift.settings import Settings
-from feedsift.text.language import is_english
 
-from .image_wait import ImageWait, Parking
+from .image_wait import Parking
+from .pictures import PictureLoader
+from .scoring import Scorer
 from .thresholds import ThresholdPolicy
 
 _LOOK_FOR_NEW_VERSION_SECONDS = 5
@@ -30,9 +30,9 @@ _LOOK_FOR_NEW_VERSION_SECONDS = 5
 class Judge:
     """Gives posts their verdicts. Call `judge` for many at once, so that they are batched.
 
-    An image that cannot be used gives a verdict from the title alone, which says why. If the engine
-    is down, `judge` waits for it with `wait_for_engine`, and otherwise raises `Unavailable`. It
-    raises `InferenceFailed` only if the post itself is the cause.
+    The riskiest image or window of text counts. If no image can be used, the verdict is from the
+    text alone, and says why. If the engine is down, `judge` waits for it with `wait_for_engine`,
+    and otherwise raises `Unavailable`. It raises `InferenceFailed` only if the post is the cause.
     """
 
     def __init__(
@@ -49,7 +49,6 @@ class Judge:
         self._parking = parking
         self._observer = observer
         self._engine = engine
-        self._images = images
         self._settings = settings
         self._wait_for_engine = wait_for_engine
         self._loaded: tuple[Model, ThresholdPolicy] | None = None
@@ -57,6 +56,7 @@ class Judge:
         self._checked_at = -np.inf
         self._checking = asyncio.Lock()
         self.decoder = decoder or Decoder()
+        self._pictures = PictureLoader(images, self.decoder, parking, observer)
 
     async def judge(self, post: Post, revision: Revision, upload: bytes | None = None) -> Verdict:
         """An `upload` takes the place of the post's own image."""
@@ -109,81 +109,42 @@ class Judge:
         model: Model,
         policy: ThresholdPolicy,
     ) -> Verdict:
-        # The model's answer to another language would be noise, so it gets an empty title.
-        english = is_english(post.title)
-        title = _TitleResult(model, post.title if english else "", self._observer)
-        scores, risk = await title.score()
-        decisive = english and max(scores) > model.card.calibration.decisive
-        image: ImageStatus
-        if upload is None and not self._images.has_image(post):
-            image = "none"
-        elif decisive or model.card.image_size is None:
-            image = "not_needed"
-        else:
-            try:
-                pixels = await self._pixels(post, upload, model.card.image_size, title)
-            except UnusableImage as error:
-                image = error.problem
-            else:
-                inputs = {"context": await title.context(), "pixels": pixels}
-                outputs = await timed(self._observer, "image", model.infer("image", inputs))
-                scores, risk, image = outputs["scores"].tolist(), float(outputs["risk"]), "used"
-        by_class = dict(zip(CLASSES[len(scores)], scores, strict=True))
-        action, label = policy.decide(by_class, risk, post.subreddit)
-        if not english and image != "used":
-            action, label = "allow", "unsure"
+        pictures = self._pictures
+        if upload is not None:
+            pictures = replace(pictures, source=UploadedImage(upload))
+        scorer, size = Scorer(model, post, self._observer), model.card.image_size
+        candidates = [await scorer.lead()]
+        statuses: list[ImageStatus] = ["not_needed"] * pictures.count(post)
+        decisive = (
+            scorer.has_english and max(candidates[0].scores) > model.card.calibration.decisive
+        )
+        if statuses and size and not decisive:
+            loaded = await pictures.load(post, size, scorer.drop_context)
+            statuses = [each if isinstance(each, str) else "used" for each in loaded]
+            candidates = [
+                await scorer.with_image(index, pixels)
+                for index, pixels in enumerate(loaded)
+                if not isinstance(pixels, str)
+            ] or candidates
+        best = max(candidates + await scorer.other_windows(), key=lambda score: score.risk)
+        scores = dict(zip(CLASSES[len(best.scores)], best.scores, strict=True))
+        action, label = policy.decide(scores, best.risk, post.subreddit)
+        if not scorer.has_english and "used" not in statuses:
+            action, label = "allow", UNSURE
         return Verdict(
             id=post.id,
             revision=revision,
             model=model.card.full_name,
             decided_at=datetime.now(UTC),
             post=JudgedPost.model_validate(post),
-            scores=by_class,
-            risk=risk,
+            scores=scores,
+            risk=best.risk,
             action=action,
             label=label,
-            image=image,
+            image="used" if "used" in statuses else next(iter(statuses), "none"),
+            image_statuses=tuple(statuses),
+            image_index=best.image_index,
         )
-
-    async def _pixels(
-        self, post: Post, upload: bytes | None, size: int, title: "_TitleResult"
-    ) -> np.ndarray:
-        with ExitStack() as in_use:
-            data = upload
-            if data is None:
-                if self._parking is None:
-                    reading = self._images.read(post, in_use)
-                else:
-                    wait = ImageWait(self._images, post, self._parking, title.drop_context)
-                    reading = wait.read(in_use)
-                data = await timed(self._observer, "fetch", reading)
-            return await timed(self._observer, "decode", self.decoder.prepare(data, size))
 
     def _posts_in_flight(self) -> int:
         return self._judging - len(self._parking or ())
-
-
-class _TitleResult:
-    """The title graph's answer for one post."""
-
-    def __init__(self, model: Model, title: str, observer: Observer | None) -> None:
-        self._model = model
-        self._inputs: Tensors = {"ids": model.tokenize(title)}
-        self._observer = observer
-        self._context: np.ndarray | None = None
-
-    async def score(self) -> tuple[list[float], float]:
-        """The scores and the risk, from the title alone."""
-        outputs = await timed(self._observer, "title", self._model.infer("title", self._inputs))
-        self._context = outputs["context"]
-        return outputs["scores"].tolist(), float(outputs["risk"])
-
-    async def context(self) -> np.ndarray:
-        """What the image graph needs of the title. If it was dropped, it is computed again."""
-        while self._context is None:
-            await self.score()
-        return self._context
-
-    def drop_context(self) -> None:
-        """It can take hundreds of kilobytes, and thousands of posts may wait for one slow host."""
-        self._context = None

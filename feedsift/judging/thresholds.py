@@ -1,7 +1,8 @@
 """From scores and risk to an action and a label."""
 
 from feedsift.inference.calibration import Calibration
-from feedsift.records.reddit import bare_subreddit
+from feedsift.records.labels import NO_SIGNAL
+from feedsift.records.reddit_names import bare_subreddit
 from feedsift.records.verdict import Action
 from feedsift.settings import Settings, Thresholds
 
@@ -26,8 +27,7 @@ class ThresholdPolicy:
             return "flag", likeliest_fake
         if risk >= review:
             return "review", likeliest_fake
-        doubtful = scores[likeliest_fake] > scores["true"] and risk >= review / 2
-        return "allow", "unsure" if doubtful else "true"
+        return "allow", NO_SIGNAL
 
 
 def _override(base: tuple[float, float], thresholds: Thresholds) -> tuple[float, float]:

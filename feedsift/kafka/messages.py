@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import orjson
-
 from feedsift.records.post import Deletion, Post
 from feedsift.settings import Settings
 
@@ -26,5 +24,5 @@ class Message(NamedTuple):
 
 
 def post_message(settings: Settings, post: Post | Deletion) -> Message:
-    value = orjson.dumps(post) if isinstance(post, Post) else None
+    value = post.to_json() if isinstance(post, Post) or post.author else None
     return Message(settings.posts_topic, post.id.encode(), value)

@@ -6,11 +6,12 @@ from collections.abc import Iterable, Iterator
 from typing import TextIO
 
 from feedsift.errors import BadPost
-from feedsift.records.post import MAX_RECORD_BYTES, load_json
+from feedsift.records.json_object import MAX_RECORD_BYTES, load_json
 
-from .text import Row
+from .text import Row, as_utf8
 
-_FLAT = r"[^{}\[\]]{0,1000}?"
+# A listing's own fields. A search adds `facets`, which is an empty object.
+_FLAT = r"(?:[^{}\[\]]|\{\s*\}){0,1000}?"
 _LISTING_START = rf'\{{{_FLAT}"data"\s*:\s*\{{{_FLAT}"children"\s*:\s*\['
 _LISTING_END = rf"\]{_FLAT}\}}{_FLAT}\}}"
 _DOCUMENT = re.compile(rf'[\ufeff\s]*(\[\s*(\{{|\]|$)|\{{\s*\n\s*"|{_LISTING_START})')
@@ -63,6 +64,6 @@ def document_rows(text: TextIO) -> Iterator[Row]:
 
 def _row(line: int, text: str) -> Row:
     try:
-        return Row(line, load_json(text.encode(errors="surrogateescape")))
+        return Row(line, load_json(as_utf8(text)))
     except BadPost as error:
         return Row(line, error)

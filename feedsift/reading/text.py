@@ -1,20 +1,17 @@
 """From a file or a pipe, compressed or not, to text."""
 
-import gzip
 import io
+import json
 import sys
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
-import charset_normalizer
-
 from feedsift.errors import BadPost, FeedsiftError
-from feedsift.records.post import MAX_RECORD_BYTES
+from feedsift.records.json_object import MAX_RECORD_BYTES
 
-_SAMPLE_BYTES = 1 << 16
+from .archives import BUFFER_BYTES, unpacked
 
 
 class Row(NamedTuple):
@@ -25,25 +22,37 @@ class Row(NamedTuple):
 
 
 @contextmanager
-def open_text(path: Path) -> Iterator[tuple[TextIO, str]]:
+def open_text(path: Path, encoding: str | None) -> Iterator[tuple[TextIO, str]]:
     """Gives the file as text, and a preview of its start.
 
-    Bytes that are not in the file's encoding become lone surrogates, so that one row can be
-    refused.
+    With no `encoding` it is UTF-8, unless its first bytes show that it is UTF-16 or UTF-32. Bytes
+    that are not in the encoding become lone surrogates, so that one row can be refused.
     """
     is_pipe = str(path) == "-"
-    source = sys.stdin.fileno() if is_pipe else path
-    try:
-        with (
-            open(source, "rb", _SAMPLE_BYTES, closefd=not is_pipe) as file,
-            _decompressed(file) as binary,
-        ):
-            sample = binary.peek(_SAMPLE_BYTES)
-            encoding = _encoding(sample)
-            text = io.TextIOWrapper(binary, encoding, errors="surrogateescape", newline="")
+    with (
+        open(
+            sys.stdin.fileno() if is_pipe else path, "rb", BUFFER_BYTES, closefd=not is_pipe
+        ) as file,
+        unpacked(file, path) as binary,
+    ):
+        sample = binary.peek(BUFFER_BYTES)
+        encoding = encoding or json.detect_encoding(sample)
+        text = io.TextIOWrapper(binary, encoding, errors="surrogateescape", newline="")
+        try:
             yield text, sample.decode(encoding, "replace")
-    except (EOFError, gzip.BadGzipFile, zlib.error, UnicodeDecodeError) as error:
-        raise FeedsiftError(f"{path} is damaged or cut short: {error}") from error
+        except UnicodeError as error:
+            raise FeedsiftError(f"{path} is cut short, or is not {encoding}: {error}") from error
+
+
+def as_utf8(text: str) -> bytes:
+    """Raises `BadPost` if the text had bytes that are not in the file's encoding."""
+    try:
+        return text.encode()
+    except UnicodeEncodeError:
+        raise BadPost(
+            "this is not UTF-8. Save the file so, or give its encoding with --encoding or "
+            "FEEDSIFT_ENCODING, such as cp1252 for Excel in Western Europe and the Americas"
+        ) from None
 
 
 def bounded_lines(text: TextIO) -> Iterator[str]:
@@ -53,34 +62,3 @@ def bounded_lines(text: TextIO) -> Iterator[str]:
         while len(rest) > MAX_RECORD_BYTES and not rest.endswith("\n"):
             rest = text.readline(MAX_RECORD_BYTES + 1)
         yield line.removeprefix("\ufeff")
-
-
-@contextmanager
-def _decompressed(file: Any) -> Iterator[Any]:
-    if file.peek(4).startswith(b"\x1f\x8b"):
-        yield io.BufferedReader(gzip.GzipFile(fileobj=file), _SAMPLE_BYTES)
-    elif file.peek(4).startswith(b"\x28\xb5\x2f\xfd"):
-        # Imported here because the GPU benchmark reads its posts on Python 3.12.
-        from compression import zstd
-
-        # The Reddit dumps were compressed with a window of 2 GiB.
-        options: dict[int, int] = {zstd.DecompressionParameter.window_log_max: 31}
-        try:
-            yield io.BufferedReader(zstd.ZstdFile(file, options=options), _SAMPLE_BYTES)
-        except zstd.ZstdError as error:
-            raise EOFError(error) from error
-    else:
-        yield file
-
-
-def _encoding(sample: bytes) -> str:
-    # A sample may end inside a character.
-    whole = (
-        sample[:-4].rstrip(bytes(range(128, 256)))
-        if len(sample) > 4096 and b"\0" not in sample
-        else sample
-    )
-    match = charset_normalizer.from_bytes(
-        whole, cp_isolation=["utf_8", "utf_16", "utf_16_le", "cp1252"], threshold=1
-    ).best()
-    return match.encoding if match else "utf_8"

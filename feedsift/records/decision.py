@@ -20,7 +20,12 @@ class Decision(VersionedRecord):
     at: datetime
     # A digest of the title and image that the moderator saw. After an edit it no longer applies.
     content: str
+    # Likewise of the body and the other images. Decisions from before posts had those lack it.
+    rest: str | None = None
     post: JudgedPost | None = None
+
+    def is_about(self, post: JudgedPost) -> bool:
+        return self.content == content_of(post) and self.rest in (None, rest_of(post))
 
     @classmethod
     def parse(cls, raw: bytes) -> "Decision":
@@ -28,7 +33,15 @@ class Decision(VersionedRecord):
 
 
 def content_of(post: JudgedPost) -> str:
-    return hashlib.sha256(orjson.dumps([post.title, post.image_url])).hexdigest()[:32]
+    return _digest(post.title, post.image_url)
+
+
+def rest_of(post: JudgedPost) -> str:
+    return _digest(post.body, *post.images[1:])
+
+
+def _digest(*parts: str | None) -> str:
+    return hashlib.sha256(orjson.dumps(parts)).hexdigest()[:32]
 
 
 def with_decision(verdict: Verdict, decision: Decision | None) -> Verdict:
@@ -36,7 +49,7 @@ def with_decision(verdict: Verdict, decision: Decision | None) -> Verdict:
     if review := verdict.review:
         original = {"action": review.model_action, "label": review.model_label, "review": None}
         verdict = verdict.model_copy(update=original)
-    if not decision or decision.decision == "undo" or decision.content != content_of(verdict.post):
+    if not decision or decision.decision == "undo" or not decision.is_about(verdict.post):
         return verdict
     review = Review(
         decision=decision.decision,

@@ -6,3 +6,6 @@ CLASSES = {
     3: ("true", "fake_with_true_text", "fake_with_false_text"),
     6: SIX_WAY,
 }
+# The model's labels for a post that it allows. It checks no facts, so only a moderator says `true`.
+NO_SIGNAL = "no_signal"
+UNSURE = "unsure"

@@ -17,3 +17,8 @@ def get_list(value: Any, *path: str | int) -> list[Any]:
     """The list at this path, or an empty one if there is no list."""
     found = get_path(value, *path)
     return found if isinstance(found, list) else []
+
+
+def is_true(value: object) -> bool:
+    """Whether this is true as JSON, a database or a spreadsheet writes it."""
+    return value is not None and str(value).lower() in ("true", "t", "yes", "y", "1", "1.0")

@@ -1,12 +1,22 @@
 """The verdict record: the same JSON in Redis, on the topic and from every interface."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, TypeAdapter
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    TypeAdapter,
+    model_validator,
+)
 
 from feedsift.errors import ImageProblem
 
+from .labels import NO_SIGNAL
 from .versioned import VersionedRecord
 
 Action = Literal["allow", "review", "flag"]
@@ -36,6 +46,8 @@ class _PostRecord(VersionedRecord):
 
 
 class JudgedPost(BaseModel):
+    """A post as it was judged. `image_url` is the first of `images`."""
+
     model_config = ConfigDict(frozen=True, from_attributes=True)
 
     title: str
@@ -43,6 +55,21 @@ class JudgedPost(BaseModel):
     subreddit: str | None = None
     permalink: str | None = None
     created_utc: float | None = None
+    body: str | None = None
+    images: tuple[str, ...] = Field(default_factory=lambda own: _only(own.get("image_url")))
+    link: str | None = None
+    author: str | None = None
+    image_fallback: str | None = Field(None, exclude_if=lambda value: value is None)
+    cid: str | None = Field(None, exclude_if=lambda value: value is None)
+
+
+def _only(url: str | None) -> tuple[str, ...]:
+    return (url,) if url else ()
+
+
+def _never_true(label: str) -> str:
+    """In format 1 the model said `true` of a post that it allowed."""
+    return NO_SIGNAL if label == "true" else label
 
 
 class Review(BaseModel):
@@ -54,10 +81,21 @@ class Review(BaseModel):
     by: str
     at: datetime
     model_action: Action
-    model_label: str
+    model_label: Annotated[str, AfterValidator(_never_true)]
+
+
+def _statuses_in_format_1(verdict: dict[str, Any]) -> tuple[ImageStatus, ...]:
+    return () if verdict.get("image", "none") == "none" else (verdict["image"],)
 
 
 class Verdict(_PostRecord):
+    """One of format 1 is converted as it is read."""
+
+    schema_version: Annotated[Literal[2], BeforeValidator(lambda old: 2 if old == 1 else old)] = (
+        Field(  # type: ignore[assignment]
+            default=2, alias="schema"
+        )
+    )
     model: str
     decided_at: Annotated[datetime, PlainSerializer(sortable_time, when_used="json")]
     post: JudgedPost
@@ -66,13 +104,29 @@ class Verdict(_PostRecord):
     action: Action
     label: str
     image: ImageStatus
+    # What became of each image that was to be judged, and which of them the scores come from.
+    image_statuses: tuple[ImageStatus, ...] = Field(default_factory=_statuses_in_format_1)
+    image_index: int | None = Field(
+        default_factory=lambda own: 0 if own.get("image") == "used" else None
+    )
     review: Review | None = None
+
+    @model_validator(mode="after")
+    def _only_a_moderator_says_true(self) -> Self:
+        if self.label == "true" and self.review is None:
+            object.__setattr__(self, "label", NO_SIGNAL)
+        return self
 
 
 class DeletionMarker(_PostRecord):
     """Replaces the verdict of a deleted post, so that a late, older verdict cannot come back."""
 
     deleted: Literal[True]
+
+    @classmethod
+    def after(cls, post_id: str, timestamp_ms: int) -> "DeletionMarker":
+        """One that wins over every record of the post up to that time, in any partition."""
+        return cls(id=post_id, revision=Revision(timestamp_ms + 1, 0), deleted=True)
 
 
 # What a worker stores for one record of the posts topic.

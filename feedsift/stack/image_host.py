@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import unquote
 
-from feedsift.images.folder import find_image
+from feedsift.common.image_folder import find_image
 
 from .processes import LOOPBACK
 

@@ -4,10 +4,12 @@ import html
 import re
 import unicodedata
 
+from .disguises import without_digits_as_letters, without_look_alikes
+
 _BLANK_LETTERS = "\u034f\u115f\u1160\u3164\uffa0"
 _CROSSPOST = re.compile(r"\bx-?post(?:ed)?\b(?:\W+(?:from|to)\b)?(?:\W*\br/\w+)?")
 # Links and mentions. A word cannot be hidden by putting `@` in front, since a name has a dot.
-_ADDRESS = re.compile(r"(?:https?://|\bwww\.|(?<!\w)@[\w-]+\.(?=\w))\S+")
+_ADDRESS = re.compile(r"(?:https?://|\bwww\.|(?<!\w)@[\w-]+\.(?=\w))\S+", re.IGNORECASE)
 _NOT_A_LETTER = re.compile(r"[^a-z\s]+")
 # Fakeddit removed these from its titles, because they give away a subreddit or a date.
 _GIVEAWAYS = re.compile(
@@ -19,12 +21,13 @@ _GIVEAWAYS = re.compile(
 def visible_text(title: str) -> str:
     """The title as a reader sees it.
 
-    Entities are decoded, full-width letters become plain ones, and invisible characters go.
+    Entities are decoded, invisible characters go, and what looks like a Latin letter becomes one.
     """
     text = html.unescape(title)
-    if text.isascii():
-        return text
-    return unicodedata.normalize("NFKC", "".join(c for c in text if not _is_invisible(c)))
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", "".join(c for c in text if not _is_invisible(c)))
+        text = without_look_alikes(text)
+    return text
 
 
 def _is_invisible(character: str) -> bool:
@@ -34,6 +37,7 @@ def _is_invisible(character: str) -> bool:
 def clean_title(title: str) -> str:
     """A raw title in the form of Fakeddit's `clean_title`: lower-case words and nothing else."""
     # Decomposed, an accent is a character of its own, and goes with the other non-letters.
-    text = unicodedata.normalize("NFD", visible_text(title).casefold()).replace("|", " ")
-    text = _NOT_A_LETTER.sub("", _ADDRESS.sub(" ", _CROSSPOST.sub("", text)))
+    text = unicodedata.normalize("NFD", visible_text(title)).replace("|", " ")
+    text = without_digits_as_letters(_ADDRESS.sub(" ", text)).casefold()
+    text = _NOT_A_LETTER.sub("", _CROSSPOST.sub("", text))
     return " ".join(_GIVEAWAYS.sub("", text).split())

@@ -2,14 +2,17 @@
 
 import zlib
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from feedsift.common.image_folder import find_image
 from feedsift.common.terminal import warn
 from feedsift.errors import BadPost, FeedsiftError
-from feedsift.images.folder import find_image
 from feedsift.reading import read_rows
-from feedsift.records.post import Deletion, Post, parse_post
+from feedsift.records.mapping import FieldMapping
+from feedsift.records.post import Deletion, Post
+from feedsift.settings import load_settings
 
 TRAINING_FILE = "multimodal_train.tsv"
 IMAGES_FILE = "with_images.tsv"
@@ -51,14 +54,14 @@ def read_examples(
     With `ordinary`, no label is needed, and each post gets the one after the last class.
     """
     column = f"{ways}_way_label"
-    for line, fields in read_rows(path):
+    for line, fields in read_rows(path, load_settings().encoding):
         try:
             if isinstance(fields, BadPost):
                 raise fields
             if not ordinary and column not in fields:
                 raise FeedsiftError(f"{path}, line {line}: there is no `{column}`")
             label = ways if ordinary else _label(fields[column], column, ways)
-            post = parse_post(fields)
+            post = FieldMapping().parse(fields, partial(find_image, images))
         except BadPost as error:
             warn(f"{path}, line {line}: {error}")
             continue

@@ -9,10 +9,10 @@ from pathlib import Path
 from PIL import Image
 
 from feedsift.common.files import replacing
+from feedsift.common.image_folder import is_file_name
 from feedsift.common.terminal import progress_bars
 from feedsift.errors import UnusableImage
 from feedsift.images.fetcher import ImageFetcher
-from feedsift.images.folder import is_file_name
 from feedsift.images.preparation import open_picture
 from feedsift.records.labels import SIX_WAY
 from feedsift.records.post import Post
@@ -39,7 +39,7 @@ def check_folder(folder: Path, extra: list[Path]) -> list[Post]:
                 images["present" if image else "dropped"] += 1
             elif post.image_url and is_file_name(post.id):
                 images["missing"] += 1
-                missing[post.id] = Post(post.id, "", post.image_url)
+                missing[post.id] = Post(post.id, "", post.images)
             else:
                 images["with no link"] += 1
         print(f"{path.name}: {classes.total():,} posts")

@@ -16,9 +16,9 @@ from feedsift.records.nested import get_path
 from feedsift.records.post import Deletion, Post
 from feedsift.settings import Settings
 
+from .bluesky_events import COLLECTION, fields_of, is_wanted
 from .source import Cursor, valid_posts
 
-_COLLECTION = "app.bsky.feed.post"
 # Events' times are not strictly in order, so a new connection starts this much earlier.
 _REWIND_SECONDS = 10
 _GAP_SECONDS = 60
@@ -59,7 +59,7 @@ class Bluesky:
             self._skip_to, self._skip_seconds = None, _FIRST_SKIP_SECONDS
         oldest = (cursor.newest or 0) - 2 * _REWIND_SECONDS
         cursor.seen = {key: when for key, when in cursor.seen.items() if float(when) >= oldest}
-        return list(valid_posts(fields for event in fresh if (fields := _fields(event))))
+        return list(valid_posts(fields for event in fresh if (fields := fields_of(event))))
 
     def close(self) -> None:
         socket, self._socket = self._socket, None
@@ -83,7 +83,7 @@ class Bluesky:
         )
 
     def _connect(self, cursor: Cursor) -> ClientConnection:
-        query: dict[str, Any] = {"wantedCollections": _COLLECTION}
+        query: dict[str, Any] = {"wantedCollections": COLLECTION}
         if cursor.newest:
             query["cursor"] = int(1e6 * (self._skip_to or cursor.newest - _REWIND_SECONDS))
         if self._asks_for_small_events:
@@ -115,10 +115,7 @@ class Bluesky:
             except orjson.JSONDecodeError:
                 log.warning("not a post", reason="Jetstream sent something that is not JSON")
                 continue
-            if (
-                get_path(event, "commit", "collection") == _COLLECTION
-                and type(get_path(event, "time_us")) is int
-            ):
+            if is_wanted(event) and type(get_path(event, "time_us")) is int:
                 yield event
 
 
@@ -128,43 +125,11 @@ def _remember_if_new(cursor: Cursor, event: Any) -> bool:
         # Jetstream keeps about 36 hours, and silently starts later if asked for more.
         log.warning("gap: the service has no older posts", since=cursor.newest, until=when)
     cursor.newest = max(cursor.newest or 0, when)
-    commit = event["commit"]
+    commit = event.get("commit")
     key = f"{get_path(event, 'did')} {get_path(commit, 'rkey')} {get_path(commit, 'rev')}"
     is_new = key not in cursor.seen
     cursor.seen[key] = f"{when:.0f}"
     return is_new
-
-
-def _fields(event: Any) -> dict[str, Any] | None:
-    """The event as a post's fields. None for a reply, and for a post with no words at all."""
-    author, key, record = (
-        get_path(event, "did"),
-        get_path(event, "commit", "rkey"),
-        get_path(event, "commit", "record"),
-    )
-    post_id = f"bsky:{author}:{key}"
-    if get_path(event, "commit", "operation") == "delete":
-        return {"id": post_id, "deleted": True}
-    embed = get_path(record, "embed", "media") or get_path(record, "embed")
-    title = (
-        get_path(record, "text")
-        or get_path(embed, "external", "title")
-        or get_path(embed, "images", 0, "alt")
-    )
-    if get_path(record, "reply") or not title:
-        return None
-    blob = get_path(
-        get_path(embed, "images", 0, "image") or get_path(embed, "external", "thumb"),
-        "ref",
-        "$link",
-    )
-    return {
-        "id": post_id,
-        "title": title,
-        "image_url": blob and f"https://cdn.bsky.app/img/feed_thumbnail/plain/{author}/{blob}@jpeg",
-        "created_utc": event["time_us"] / 1e6,
-        "permalink": f"https://bsky.app/profile/{author}/post/{key}",
-    }
 
 
 open_source = Bluesky

@@ -39,7 +39,7 @@ def send_file(path: Path, settings: Settings, pace: Pace) -> int:
     outbox = Outbox(settings)
     try:
         with outbox, progress_bars() as bars:
-            for line, post in bars.track(read_posts(path), description="Sending"):
+            for line, post in bars.track(read_posts(path, settings), description="Sending"):
                 if isinstance(post, BadPost):
                     warn(f"{path}, line {line}: {post}")
                     bad += 1

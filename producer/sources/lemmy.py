@@ -1,5 +1,6 @@
 """Lemmy, through the v3 API that versions 0.19 and 1.0 both serve. It needs no key."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -7,9 +8,9 @@ from urllib.parse import urlsplit
 
 from feedsift.common.logs import log
 from feedsift.errors import FeedsiftError, Unavailable
+from feedsift.records.links import picture_at
 from feedsift.records.nested import get_list, get_path
 from feedsift.records.post import Deletion, Post
-from feedsift.records.reddit import direct_link
 from feedsift.settings import Settings
 
 from .polling import PolledSource, json_of
@@ -129,17 +130,29 @@ class Lemmy(PolledSource):
 
     def _fields(self, view: Any) -> dict[str, Any]:
         post = get_path(view, "post")
+        link, thumbnail = get_path(post, "url"), get_path(post, "thumbnail_url")
         is_image = str(get_path(post, "url_content_type")).startswith("image/")
-        link = get_path(post, "url") if is_image else direct_link(get_path(post, "url"))
+        full_image = link if is_image else picture_at(link)
         return {
             "id": f"lemmy:{self._host}:{get_path(post, 'id')}",
             "deleted": bool(get_path(post, "deleted") or get_path(post, "removed")),
             "title": get_path(post, "name"),
-            "image_url": get_path(post, "thumbnail_url") or link,
+            "body": get_path(post, "body"),
+            "link": link,
+            "author": _handle(get_path(view, "creator")),
+            "image_url": thumbnail or full_image,
+            "image_fallback": full_image if thumbnail not in (None, full_image) else None,
             "created_utc": get_path(post, "published"),
             "subreddit": get_path(view, "community", "name"),
             "permalink": get_path(post, "ap_id"),
         }
+
+
+def _handle(person: Any) -> str | None:
+    """`name@instance`, since a name alone can be taken again on any other instance."""
+    address = get_path(person, "actor_id") or get_path(person, "ap_id")
+    instance = re.match(r"https?://([^/]+)", str(address))
+    return instance and f"{get_path(person, 'name')}@{instance[1]}"
 
 
 def _note_missing_ids(cursor: Cursor, listed: set[int]) -> None:

@@ -109,7 +109,8 @@ def _times(posts: list[Post | Deletion]) -> list[float]:
 def _remember_if_new(cursor: Cursor, post: Post | Deletion) -> bool:
     state = DELETED
     if isinstance(post, Post):
-        state = f"{zlib.crc32(f'{post.title} {post.image_url}'.encode()):x}"
+        parts = [post.title, str(post.image_url), *post.images[1:], *filter(None, [post.body])]
+        state = f"{zlib.crc32(' '.join(parts).encode()):x}"
     if cursor.seen.get(post.id) == state:
         return False
     cursor.seen[post.id] = state

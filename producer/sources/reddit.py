@@ -4,12 +4,13 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from importlib.metadata import version
 from typing import Any
 
 from feedsift.errors import FeedsiftError, Unavailable
 from feedsift.records.nested import get_list, get_path
 from feedsift.records.post import Deletion, Post
-from feedsift.records.reddit import bare_subreddit
+from feedsift.records.reddit_names import bare_subreddit
 from feedsift.settings import Settings
 
 from .polling import DELETED, PolledSource, json_of
@@ -29,9 +30,7 @@ class Reddit(PolledSource):
                 "Reddit needs FEEDSIFT_REDDIT_CLIENT_ID and FEEDSIFT_REDDIT_CLIENT_SECRET. "
                 "`feedsift produce lemmy` needs no key."
             )
-        super().__init__(
-            f"reddit-{self._subreddits}", settings.reddit_user_agent, settings.poll_seconds
-        )
+        super().__init__(f"reddit-{self._subreddits}", _user_agent(settings), settings.poll_seconds)
         self._settings = settings
         self._key = (settings.reddit_client_id, settings.reddit_client_secret.get_secret_value())
         self._token, self._token_ends_at = "", 0.0
@@ -96,8 +95,23 @@ class Reddit(PolledSource):
         self._token_ends_at = time.monotonic() + float(answer.get("expires_in") or 3600) - 60
 
 
+def _user_agent(settings: Settings) -> str:
+    """Reddit asks for `platform:app:version (by /u/name)`, and throttles clients without it."""
+    agent = settings.reddit_user_agent
+    if not agent and settings.reddit_username:
+        name = settings.reddit_username.rpartition("/")[2]
+        agent = f"server:feedsift:{version('feedsift')} (by /u/{name})"
+    if not agent or not re.fullmatch(r"[^:]+:[^:]+:\S+ \(by /?u/[\w-]+\)", agent):
+        raise FeedsiftError(
+            "Reddit wants to know who runs this: set FEEDSIFT_REDDIT_USERNAME to your account. A "
+            "FEEDSIFT_REDDIT_USER_AGENT must have the form `platform:app:version (by /u/name)`."
+        )
+    return agent
+
+
 def _posts(listing: Any) -> list[Post | Deletion]:
-    return list(valid_posts(iter(get_list(listing, "data", "children"))))
+    children = (get_path(child, "data") for child in get_list(listing, "data", "children"))
+    return list(valid_posts(child for child in children if isinstance(child, dict)))
 
 
 open_source = Reddit

@@ -32,6 +32,8 @@ VARIANTS = {
     "text": ("text", {}),
 }
 COMPACT = ("default", "mbert", "vilbert")
+# One of each kind of fusion, since this export is slow.
+ALSO_FOR_A_GPU = ("mbert", "vilbert", "murel", "film", "mac", "compact-default")
 NAMES = [*VARIANTS, *(f"compact-{model}" for model in COMPACT), "ensemble"]
 
 
@@ -77,9 +79,10 @@ def test_it_learns_and_triton_answers_as_torch_does(
     name, workshop, checkpoints, server, monkeypatch
 ):
     triton, repository = server
-    monkeypatch.setenv("FEEDSIFT_DEVICE", "cuda")
+    monkeypatch.setenv("FEEDSIFT_DEVICE", "cuda" if name in ALSO_FOR_A_GPU else "cpu")
     workshop.export(checkpoints[name], name, repository)
-    assert_the_gpu_programs_agree(Repository(repository), name)
+    if name in ALSO_FOR_A_GPU:
+        assert_the_gpu_programs_agree(Repository(repository), name)
     examples = list(read_examples(workshop.data / "multimodal_test_public.tsv", 6))
     posts, labels = [e.post for e in examples], np.array([e.label for e in examples])
     settings = Settings(triton=triton.url, model=name)

@@ -47,7 +47,9 @@ def test_listings_agree_with_the_newest_revisions_in_any_order_of_writes(store, 
     for offset in range(500):
         post_id = f"p{chance.randrange(150)}"
         action = chance.choice(["allow", "review", "flag"])
-        label = chance.choice(["true", "unsure"] if action == "allow" else ["satire", "imposter"])
+        label = chance.choice(
+            ["no_signal", "unsure"] if action == "allow" else ["satire", "imposter"]
+        )
         details = {
             "subreddit": chance.choice([None, "Pics", "a b"]),
             "risk": chance.choice([0.2, 0.7, 1e-7]),
@@ -61,7 +63,12 @@ def test_listings_agree_with_the_newest_revisions_in_any_order_of_writes(store, 
     store.write(chance.sample(writes, len(writes)))
 
     moment = datetime.now(UTC) - timedelta(seconds=50)
-    choices = ([None, "flag", "allow"], [None, "satire", "true"], [None, "r/pics"], [None, moment])
+    choices = (
+        [None, "flag", "allow"],
+        [None, "satire", "no_signal"],
+        [None, "r/pics"],
+        [None, moment],
+    )
     for action, label, subreddit, since in itertools.product(*choices):
         wanted = [
             v

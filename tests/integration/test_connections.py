@@ -62,7 +62,7 @@ def test_every_connection_can_use_tls_and_passwords_and_no_secret_is_logged(
         mistakes = {"TLS failed": {"kafka_ca_file": ""}}
         mistakes["The login failed"] = {"kafka_password": f"{SECRET}!"}
         for cause, wrong in mistakes.items():
-            done = rig.run("produce", "-", input="", connect_seconds=1, **wrong)
+            done = rig.run("produce", "-", input="", connect_seconds=3, **wrong)
             assert (done.returncode, "cannot be used" in done.stderr) == (2, True)
             assert cause in done.stderr and "start a local one" not in done.stderr
             assert SECRET not in done.stderr

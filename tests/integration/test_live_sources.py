@@ -23,7 +23,7 @@ def sent(rig, count):
     """Waits for this many records, and gives each key with its title, or None for a deletion."""
     eventually(lambda: len(rig.records("posts")) >= count, what=f"{count} records")
     return sorted(
-        (r.key.decode(), r.value and json.loads(r.value)["title"])
+        (r.key.decode(), r.value and json.loads(r.value).get("title"))
         for r in rig.records("posts")
         if r.value
     )
@@ -41,7 +41,11 @@ def settle(site):
 
 def reddit_settings(site, secret="secret"):
     urls = {"reddit_api_url": site.url, "reddit_token_url": f"{site.url}/token"}
-    return urls | {"reddit_client_id": "id", "reddit_client_secret": secret}
+    return urls | {
+        "reddit_client_id": "id",
+        "reddit_client_secret": secret,
+        "reddit_username": "u/a-moderator",
+    }
 
 
 def test_reddit_resumes_without_loss_or_repeats_and_passes_deletions_on(rig):

@@ -42,10 +42,10 @@ def test_a_moderator_works_through_the_queue_by_keyboard(rig, page):
     expect(page.locator("#title")).to_have_text(MARKUP)
     expect(page.locator("#title img, #title b, #queue img, #origin a")).to_have_count(0)
     expect(page.locator("#queued")).to_have_text("4")
-    expect(page.locator("#picture img")).to_have_js_property("naturalWidth", 96)
-    expect(page.locator("#picture img")).to_have_css("filter", "blur(36px)")
+    expect(page.locator(".picture img")).to_have_js_property("naturalWidth", 96)
+    expect(page.locator(".picture img")).to_have_css("filter", "blur(36px)")
     page.keyboard.press("i")
-    expect(page.locator("#picture img")).to_have_css("filter", "none")
+    expect(page.locator(".picture img")).to_have_css("filter", "none")
 
     page.keyboard.type("cd4")
     eventually(lambda: page.title() and rig.cached("third")["review"])

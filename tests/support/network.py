@@ -93,6 +93,14 @@ class ImageHost(Background):
             return await self._trickle(request, declared=int(name))
         if kind == "redirect":
             raise web.HTTPFound(request.query.get("to", request.path))
+        if kind == "cookie" and "seen" not in request.cookies:
+            return web.Response(
+                status=302, headers={"Location": request.path, "Set-Cookie": "seen=1"}
+            )
+        if kind == "odd":
+            return web.Response(
+                body=self.bodies[name], status=203, headers={"Policy": "x" * 20_000}
+            )
         if kind == "gzip":
             body = gzip.compress(bytes(int(name)))
             return web.Response(body=body, headers={"Content-Encoding": "gzip"})

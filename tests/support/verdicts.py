@@ -14,6 +14,6 @@ def verdict_of(post_id, action="allow", *, age=0, risk=0.5, offset=0, label=None
         scores=dict.fromkeys(SIX_WAY, 1 / 6),
         risk=risk,
         action=action,
-        label=label or ("true" if action == "allow" else "satire"),
+        label=label or ("no_signal" if action == "allow" else "satire"),
         image="none",
     )

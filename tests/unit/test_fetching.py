@@ -10,7 +10,7 @@ import pytest
 
 from feedsift.errors import UnusableImage
 from feedsift.images import body_budget
-from feedsift.images.address_guard import is_public
+from feedsift.images.address_guard import is_public, parse_url
 from feedsift.images.fetcher import ImageFetcher
 from feedsift.settings import Settings
 from tests.support.network import ImageHost
@@ -206,3 +206,15 @@ def test_a_stalled_host_is_not_tried_for_every_post(host):
 def test_concurrent_requests_for_one_url_share_one_download(host):
     assert fetch(host, *["image/0?delay=0.1"] * 20) == [host.bodies["0"]] * 20
     assert host.requests.total() == 1
+
+
+def test_answers_that_a_browser_takes_give_the_image():
+    with ImageHost() as host:
+        assert fetch(host, "cookie/0", "odd/0", "x/../image/0") == [host.bodies["0"]] * 3
+        # The cookie lasted for one download.
+        assert host.requests["/cookie/0"] == 2
+
+
+def test_a_redirect_that_is_not_utf8_is_followed_byte_for_byte():
+    location = b"/caf\xe9.jpg".decode(errors="surrogateescape")
+    assert parse_url(location, parse_url("http://x.test/a")).raw_path == "/caf%E9.jpg"

@@ -12,7 +12,7 @@ from feedsift.errors import BadPost, FeedsiftError, UnusableImage
 from feedsift.images.address_guard import parse_url
 from feedsift.images.hosts import retry_after_seconds
 from feedsift.images.preparation import prepare_image
-from feedsift.producer.sources import bluesky
+from feedsift.producer.sources import bluesky_events
 from feedsift.producer.sources.lemmy import Lemmy
 from feedsift.producer.sources.source import valid_posts
 from feedsift.reading import read_posts
@@ -107,6 +107,10 @@ RECORD_KEYS = [
     "alt",
     "image",
     "thumb",
+    "items",
+    "video",
+    "facets",
+    "features",
     "ref",
 ]
 
@@ -115,16 +119,31 @@ RECORD_KEYS = [
 def test_jetstream_records(record):
     event = {"did": "d", "time_us": 1, "commit": {"rkey": "k", "record": record}}
     assert all(
-        isinstance(post, Post) for post in valid_posts(filter(None, [bluesky._fields(event)]))
+        isinstance(post, Post)
+        for post in valid_posts(filter(None, [bluesky_events.fields_of(event)]))
     )
 
 
-@given(json_with(["post", "id", "name", "url", "published", "thumbnail_url", "community"]))
+@given(
+    json_with(
+        [
+            "post",
+            "id",
+            "name",
+            "url",
+            "published",
+            "thumbnail_url",
+            "community",
+            "creator",
+            "actor_id",
+        ]
+    )
+)
 def test_lemmy_views(view):
     assert all(json.dumps(post.id) for post in Lemmy(Settings(), None)._posts([view]))
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "GIF", "WEBP", "AVIF"])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "GIF", "WEBP", "AVIF", "HEIF", "BMP"])
 @given(st.lists(st.tuples(st.integers(0, 400), st.integers(0, 255)), min_size=1, max_size=3))
 def test_damaged_images(kind, changes):
     data = bytearray(encoded(Image.linear_gradient("L").resize((24, 24)).convert("RGB"), kind))

@@ -3,16 +3,17 @@ import zlib
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageCms, ImageDraw, ImageFont, PngImagePlugin
 
+from feedsift.common.image_folder import find_image
 from feedsift.errors import UnusableImage
-from feedsift.images.folder import find_image
 from feedsift.images.preparation import prepare_image
 from tests.support.network import encoded, with_repeated_scans
 from tests.support.pictures import blank_webp, phone_jpeg
 
 CORNERS = np.array([[(200, 30, 30), (30, 200, 30)], [(30, 30, 200), (255, 255, 255)]], np.uint8)
 PICTURE = Image.fromarray(CORNERS).resize((400, 300), Image.Resampling.NEAREST)
+BLACK = Image.new("RGB", PICTURE.size)
 
 
 def corners(data):
@@ -21,9 +22,25 @@ def corners(data):
     return pixels[16::32, 16::32].astype(int)
 
 
-def rotated():
+def rotated(kind="JPEG"):
     (exif := Image.Exif())[0x0112] = 6
-    return encoded(PICTURE.rotate(90, expand=True), exif=exif)
+    return encoded(PICTURE.rotate(90, expand=True), kind, exif=exif.tobytes())
+
+
+def with_a_decoy(kind):
+    frames = {"append_images": [PICTURE, BLACK], "duration": [20, 5000, 20], "loop": 0}
+    return encoded(PICTURE.rotate(180), kind, save_all=True, **frames)
+
+
+def png_with(image, name, content):
+    (info := PngImagePlugin.PngInfo()).add(name, content)
+    return encoded(image, "PNG", pnginfo=info)
+
+
+def swapped_by_its_profile():
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    swapped = profile.replace(b"rXYZ", b"----").replace(b"bXYZ", b"rXYZ").replace(b"----", b"bXYZ")
+    return encoded(Image.merge("RGB", PICTURE.split()[::-1]), icc_profile=swapped)
 
 
 def with_a_hole():
@@ -46,7 +63,42 @@ FILES = {
     "rotated": rotated,
     "alpha": lambda: encoded(with_a_hole(), "PNG"),
     "palette": lambda: encoded(with_a_hole().quantize(4), "PNG"),
-    "gif": lambda: encoded(PICTURE, "GIF", save_all=True, append_images=[PICTURE.rotate(180)]),
+    "gif": lambda: encoded(
+        PICTURE, "GIF", save_all=True, append_images=[PICTURE.rotate(180)], loop=0
+    ),
+    "heic": lambda: encoded(PICTURE, "HEIF"),
+    "rotated heic": lambda: rotated("HEIF"),
+    "rotated avif": lambda: rotated("AVIF"),
+    "rotated png": lambda: rotated("PNG"),
+    "bmp": lambda: encoded(PICTURE, "BMP"),
+    "gif with a decoy": lambda: with_a_decoy("GIF"),
+    "png with a decoy": lambda: with_a_decoy("PNG"),
+    "webp with a decoy": lambda: with_a_decoy("WEBP"),
+    "gif that fades in": lambda: encoded(
+        BLACK, "GIF", save_all=True, append_images=[PICTURE], loop=0
+    ),
+    "gif that ends": lambda: encoded(
+        PICTURE.rotate(180), "GIF", save_all=True, append_images=[PICTURE]
+    ),
+    "png with a hidden picture": lambda: encoded(
+        PICTURE.rotate(180),
+        "PNG",
+        save_all=True,
+        default_image=True,
+        append_images=[PICTURE, BLACK],
+    ),
+    "turned only by xmp": lambda: encoded(PICTURE, xmp=b'<x tiff:Orientation="6"/>'),
+    "damaged exif": lambda: encoded(PICTURE, exif=b"Exif\0\0" + bytes(40)),
+    "damaged profile": lambda: encoded(PICTURE, icc_profile=bytes(16) + b"RGB " + bytes(200)),
+    "jpeg with no end": lambda: encoded(PICTURE)[:-2],
+    "png with no end": lambda: encoded(PICTURE, "PNG")[:-12],
+    "png with a huge text": lambda: png_with(
+        PICTURE, b"zTXt", b"k\0\0" + zlib.compress(bytes(2**23))
+    ),
+    "linear png": lambda: png_with(
+        PICTURE.point(lambda v: round(255 * (v / 255) ** 2.2)), b"gAMA", struct.pack(">I", 100_000)
+    ),
+    "swapped by its profile": swapped_by_its_profile,
     "webp": lambda: encoded(with_a_hole(), "WEBP"),
     "avif": lambda: encoded(with_a_hole(), "AVIF"),
     "large": lambda: encoded(PICTURE.resize((3000, 2000))),
@@ -124,7 +176,7 @@ def test_reducing_in_strips_gives_the_same_pixels(mode, monkeypatch):
     noise = np.random.default_rng(0).integers(0, 255, (777, 555, 4), np.uint8)
     data = encoded(Image.fromarray(noise).convert(mode), "PNG")
     whole = prepare_image(data, 64)
-    monkeypatch.setattr("feedsift.images.preparation._STRIP_PIXELS", 10_000)
+    monkeypatch.setattr("feedsift.images.resizing._STRIP_PIXELS", 10_000)
     assert np.array_equal(prepare_image(data, 64), whole)
 
 

@@ -46,9 +46,9 @@ def test_a_subreddits_thresholds_win_over_the_general_ones(config):
     config.write_text('flag_threshold = 0.5\n[subreddit_thresholds]\n"r/Funny" = { review = 0.45 }')
     decide = ThresholdPolicy(load_settings(), MODELS_OWN).decide
     assert decide(SATIRE, 0.4, "news") == ("review", "satire")
-    assert decide(SATIRE, 0.4, "funny") == ("allow", "unsure")
+    assert decide(SATIRE, 0.4, "funny") == ("allow", "no_signal")
     assert decide(SATIRE, 0.5, "funny") == ("flag", "satire")
-    assert decide(SATIRE, 0.01, None) == ("allow", "true")
+    assert decide(SATIRE, 0.01, None) == ("allow", "no_signal")
 
 
 def test_the_manual_lists_every_setting_and_no_other():

@@ -1,9 +1,12 @@
+import unicodedata
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from feedsift.text.cleaning import clean_title
+from feedsift.text.cleaning import clean_title, visible_text
 from feedsift.text.language import is_english
+from feedsift.text.windows import MAX_WINDOWS, english_windows
 
 PLAIN = "The cat that sat on my old roof"
 
@@ -64,3 +67,38 @@ def test_a_title_with_nothing_to_go_on_is_not_legible(title):
 )
 def test_short_or_accented_english_is_legible(title):
     assert is_english(title)
+
+
+@pytest.mark.parametrize(
+    "disguised",
+    [
+        PLAIN.translate(str.maketrans("aeocmyT", "\u0430\u0435\u043e\u0441\u043c\u0443\u0422")),
+        PLAIN.translate(str.maketrans("oaT", "\u03bf\u03b1\u03a4")),
+        "".join(
+            unicodedata.lookup(f"LATIN LETTER SMALL CAPITAL {c}") if c != " " else c for c in PLAIN
+        ),
+        PLAIN.translate(str.maketrans("aeos", "4305")),
+        PLAIN.upper().translate(str.maketrans("AEO", "430")),
+        PLAIN.replace("a", "@").replace("s", "$"),
+    ],
+)
+def test_a_disguised_title_reads_as_its_plain_form(disguised):
+    assert (clean_title(disguised), is_english(disguised)) == (clean_title(PLAIN), True)
+
+
+@pytest.mark.parametrize("title", ["Сорок сорок на ограде", "Καλημέρα από την Αθήνα"])
+def test_russian_and_greek_stay_what_they_are(title):
+    assert (visible_text(title), is_english(title)) == (title, False)
+
+
+def test_a_name_with_a_digit_is_no_disguise():
+    assert clean_title("B2B sales of the PS5 in 3D, H1N1 and the 1st mp3") == (
+        "bb sales of the ps in d hn and the st mp"
+    )
+
+
+def test_long_text_is_read_in_a_bounded_number_of_whole_sentences():
+    windows = english_windows("A title about my garden", f"{PLAIN}. " * 500)
+    assert (windows[0], len(windows)) == ("A title about my garden", MAX_WINDOWS)
+    assert set(windows[1:]) == {" ".join([f"{PLAIN}."] * 5)}
+    assert english_windows("", PLAIN) == [PLAIN]

@@ -4,6 +4,7 @@ import base64
 import time
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from functools import partial
 from typing import Any
 
 from kafka import OffsetAndMetadata, TopicPartition
@@ -13,12 +14,14 @@ from feedsift.common.terminal import say, warn
 from feedsift.errors import BadPost
 from feedsift.kafka.connection import translate_errors
 from feedsift.kafka.history import read_outcomes
+from feedsift.kafka.posts import PostDecoder
 from feedsift.kafka.reading import open_consumer, read_topic
-from feedsift.kafka.sending import Sender
 from feedsift.records.verdict import Revision
 from feedsift.settings import Settings
 from feedsift.worker.dead_letters import HEADER, Origin
-from feedsift.worker.records import parse_record, resend_message
+from feedsift.worker.records import Record
+
+from .resending import open_resender
 
 _BATCH = 500
 
@@ -35,7 +38,8 @@ def list_letters(settings: Settings, *, replayed_too: bool) -> Iterator[dict[str
 
 def replay_letters(settings: Settings) -> None:
     """A letter that is still bad comes back as a new letter, which this run does not read."""
-    ids = {_id_in(record) for record, _ in _letters(settings, _group(settings))} - {None}
+    id_in = partial(_id_in, PostDecoder(settings))
+    ids = {id_in(record) for record, _ in _letters(settings, _group(settings))} - {None}
     # Redis would refuse an overtaken letter too, but not if it has lost its data.
     newest: dict[str | None, Revision] = {}
     for outcome in read_outcomes(settings) if ids else ():
@@ -43,25 +47,24 @@ def replay_letters(settings: Settings) -> None:
             newest[outcome.id] = max(outcome.revision, newest.get(outcome.id, outcome.revision))
     oldest_ms = 1000 * (time.time() - settings.ttl_seconds)
     batch, offsets, sent = [], {}, 0
-    with closing(Sender(settings)) as sender:
+    with open_resender(settings) as resend:
         for record, origin in _letters(settings, _group(settings)):
             offsets[TopicPartition(record.topic, record.partition)] = record.offset + 1
             where = f"{origin.topic}[{origin.partition}] offset {origin.offset}"
             if origin.truncated:
                 warn(f"{where}: skipped, because only its start was kept")
-            elif newest.get(_id_in(record), origin.revision) > origin.revision:
+            elif newest.get(id_in(record), origin.revision) > origin.revision:
                 warn(f"{where}: skipped, because the post was edited or deleted since")
             elif origin.revision.timestamp_ms < oldest_ms:
                 warn(f"{where}: skipped, because it is too old to know if it was deleted since")
             else:
-                batch.append(
-                    resend_message(origin.topic, record.key, record.value, origin.revision)
-                )
+                place = origin.topic, origin.partition, origin.offset, origin.revision
+                batch.append(Record(*place, record.key, record.value))
                 sent += 1
             if len(batch) == _BATCH:
-                sender.send(batch)
+                resend(batch)
                 batch = []
-        sender.send(batch)
+        resend(batch)
     _mark_as_handled(settings, offsets)
     say(f"Replayed {sent:,} dead letters.")
 
@@ -101,9 +104,9 @@ def _letters(settings: Settings, group: str | None) -> Iterator[tuple[Any, Origi
             warn(f"{record.topic} offset {record.offset} is not a dead letter that feedsift wrote")
 
 
-def _id_in(record: Any) -> str | None:
+def _id_in(posts: PostDecoder, record: Any) -> str | None:
     with suppress(BadPost):
-        return parse_record(record.key, record.value).id
+        return posts.parse(record.key, record.value).id
     return None
 
 

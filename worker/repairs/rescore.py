@@ -10,10 +10,12 @@ from feedsift.cache.store import VerdictStore
 from feedsift.common.terminal import say
 from feedsift.images.sources import NEW_POST_SECONDS
 from feedsift.inference.engines import open_engine
-from feedsift.kafka.sending import Sender
+from feedsift.records.post import OWN_FORMAT
 from feedsift.records.verdict import Verdict, parse_verdict
 from feedsift.settings import Settings
-from feedsift.worker.records import resend_message
+from feedsift.worker.records import Record
+
+from .resending import open_resender
 
 
 async def current_model(settings: Settings) -> str:
@@ -24,28 +26,30 @@ async def current_model(settings: Settings) -> str:
 def rescore(settings: Settings, model: str | None, *, dry_run: bool) -> None:
     """Resends the posts whose image may be there by now, or that `model` did not judge."""
     reasons = Counter[str]()
-    with closing(VerdictStore(settings)) as store, closing(Sender(settings)) as sender:
+    with closing(VerdictStore(settings)) as store, open_resender(settings) as resend:
         for page in store.scan():
             batch = []
             for verdict in map(parse_verdict, page):
                 if verdict and (reason := _reason(verdict, model)):
                     reasons[reason] += 1
-                    post = orjson.dumps({"id": verdict.id, **verdict.post.model_dump()})
-                    key = verdict.id.encode()
-                    batch.append(resend_message(settings.posts_topic, key, post, verdict.revision))
+                    post = orjson.dumps(
+                        {OWN_FORMAT: 1, "id": verdict.id, **verdict.post.model_dump()}
+                    )
+                    place = settings.posts_topic, -1, verdict.revision.offset, verdict.revision
+                    batch.append(Record(*place, verdict.id.encode(), post))
             if batch and not dry_run:
-                sender.send(batch)
+                resend(batch)
     say(f"{'Would send' if dry_run else 'Sent'} {reasons.total():,} posts through again.")
     for reason, count in reasons.most_common():
         say(f"{count:>9,} {reason}")
 
 
 def _reason(verdict: Verdict, model: str | None) -> str | None:
-    if verdict.image == "unavailable":
+    if "unavailable" in verdict.image_statuses:
         return "whose image was unavailable"
     # A CDN may not have had a new post's file yet. After a later try, `gone` is final.
     age_seconds = verdict.decided_at.timestamp() - verdict.revision.timestamp_ms / 1000
-    if verdict.image == "gone" and age_seconds < NEW_POST_SECONDS:
+    if "gone" in verdict.image_statuses and age_seconds < NEW_POST_SECONDS:
         return "whose image was not found while the post was new"
     if model and _weights(verdict.model) != _weights(model):
         return f"judged by {verdict.model}"

@@ -9,12 +9,11 @@ from kafka.errors import GroupAuthorizationFailedError, KafkaError, TopicAuthori
 
 from feedsift.errors import BadPost
 from feedsift.kafka.connection import open_admin, translate_errors
+from feedsift.kafka.posts import PostDecoder
 from feedsift.kafka.reading import lag_of, read_latest
 from feedsift.kafka.topics import describe_topic, topic_config
-from feedsift.records.post import is_keyed_by_id
 from feedsift.settings import Settings
 from feedsift.worker.consuming.commits import ExactlyOnce
-from feedsift.worker.records import parse_record
 from feedsift.worker.repairs.replay import has_waiting_letters
 
 from .finding import Finding
@@ -115,10 +114,10 @@ def _check_replicas(topic: dict[str, Any], config: dict[str, str]) -> Iterator[F
 
 
 def _check_keys(settings: Settings) -> Iterator[Finding]:
-    keyed = []
+    keyed, posts = [], PostDecoder(settings)
     for record in read_latest(settings, settings.posts_topic, _SAMPLE_PER_PARTITION):
         with suppress(BadPost):
-            keyed.append(is_keyed_by_id(record.key, parse_record(record.key, record.value).id))
+            keyed.append(posts.is_keyed_by_id(record.key, posts.parse(record.key, record.value)))
     if not all(keyed):
         yield (
             "warn",

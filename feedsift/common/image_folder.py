@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-EXTENSIONS = ("jpg", "jpeg", "png", "webp", "gif", "avif")
+EXTENSIONS = ("jpg", "jpeg", "png", "webp", "gif", "avif", "heic", "heif", "bmp")
 
 
 def find_image(folder: Path | None, post_id: str) -> Path | None:
