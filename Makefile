@@ -34,20 +34,20 @@ bench: $(if $(PYTHON),,.venv/installed-dev)
 	$(if $(AVX2),$(ONLY_AVX2)) $(or $(PYTHON),$(BIN)/python) -m benchmarks.speed $(if $(PART),--part $(PART)) \
 	  $(if $(FAKEDDIT),--fakeddit "$(FAKEDDIT)") $(if $(CHECKPOINTS),--checkpoints "$(CHECKPOINTS)") $(OPTIONS)
 
-# These two take FAKEDDIT=folder and ORDINARY=folder; see docs/training.md.
-TRAIN = $(BIN)/feedsift train "$(FAKEDDIT)" --ordinary "$(ORDINARY)" --resume
+# These two take FAKEDDIT=folder and ORDINARY="folder…"; see docs/training.md.
+TRAIN = $(BIN)/feedsift train "$(FAKEDDIT)" $(addprefix --ordinary ,$(ORDINARY)) --resume
 WEIGHTS := model_repo/weights
 FIRST_RUN := build/first-title.safetensors
 weights: .venv/installed-all
 	test -f $(FIRST_RUN) || $(TRAIN) --model title --out $(FIRST_RUN)
-	$(TRAIN) --model title --seed 1 --ordinary-ratio 0.8 --average-with $(FIRST_RUN) --out $(WEIGHTS)/title.safetensors
+	$(TRAIN) --model title --seed 1 --average-with $(FIRST_RUN) --out $(WEIGHTS)/title.safetensors
 	for model in default mbert vilbert; do \
 	  $(TRAIN) --model $$model --compact --title-model title --out $(WEIGHTS)/$$model.safetensors || exit; \
 	done
 	rm $(FIRST_RUN)
 
 accuracy: .venv/installed-all
-	$(BIN)/python benchmarks/accuracy.py "$(FAKEDDIT)" "$(ORDINARY)" $(if $(MODEL),--model $(MODEL))
+	$(BIN)/python benchmarks/accuracy.py "$(FAKEDDIT)" $(ORDINARY) $(if $(MODEL),--model $(MODEL))
 
 # From another folder, because in this one pyenv's python3 would insist on .python-version.
 $(OWN_UV):

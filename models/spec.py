@@ -18,6 +18,7 @@ class Spec(BaseModel):
     ways: Literal[2, 3, 6] = 6
     ordinary: bool = Field(False, description="One more output, for everyday posts")
     compact: bool = Field(False, description="A small fusion on top of a frozen title model")
+    clues: bool = Field(False, description="Its fusion starts from the default model's probe")
 
     title_encoder: str = "google-bert/bert-base-uncased"
     unfrozen_layers: int = Field(2, ge=0, description="Top layers of the title encoder to train")

@@ -17,7 +17,7 @@ from .dataset import Example, fold_of
 from .feature_file import FeatureFile
 
 Rows = NDArray[np.int64]
-NO_IMAGE = -1
+NO_IMAGE = NO_STREAM = -1
 # The names of these parts start with this, and end with their file.
 ORDINARY_VALIDATION = "ordinary validation"
 
@@ -56,17 +56,16 @@ class Corpus:
         self.labels = np.asarray(labels, dtype=np.int64)
         self.folds = np.asarray(folds)
         self.images = np.asarray(images, dtype=np.int64)
+        # For each ordinary validation post, which kind of traffic it stands for.
+        self.streams = np.full(len(labels), NO_STREAM)
+        for stream, (name, rows) in enumerate(self.parts.items()):
+            self.streams[rows] = stream if name.startswith(ORDINARY_VALIDATION) else NO_STREAM
         self.title_states: FeatureFile | None = None
         self.image_views: list[FeatureFile] = []
 
     @property
-    def ordinary_validation(self) -> list[Rows]:
-        """The rows of each kind of traffic."""
-        return [rows for name, rows in self.parts.items() if name.startswith(ORDINARY_VALIDATION)]
-
-    @property
-    def all_ordinary_validation(self) -> Rows:
-        return np.concatenate([np.arange(0), *self.ordinary_validation])
+    def ordinary_validation(self) -> Rows:
+        return np.flatnonzero(self.streams != NO_STREAM)
 
     def with_image(self, rows: Rows) -> Rows:
         return rows[self.images[rows] != NO_IMAGE]

@@ -57,6 +57,9 @@ class FusionNetwork(Network):
             self.image_encoder = ImageEncoder(spec, FUSIONS[spec.architecture].layout)
         self.image_size = self.image_encoder.size if self.image_encoder else None
         self.fusion = self.new_fusion() if spec.architecture != "title" else None
+        self.clues = None
+        if spec.clues and self.image_encoder:
+            self.clues = Probe(self._fusion_spec, self.title_encoder, self.image_encoder.width)
         self.learned = {name for name, p in self.named_parameters() if p.requires_grad}
         self.phrases = self.ranges = None
         if spec.phrases and spec.ordinary:
@@ -66,12 +69,23 @@ class FusionNetwork(Network):
         if spec.int8 and self.image_encoder and (blocks := self.image_encoder.blocks_for_int8()):
             self.ranges = ActivationRanges(blocks)
             self.learned.add("ranges.values")
+        if self.clues:
+            self.clues.requires_grad_(False)
         if spec.compact and self.title_head:
             self.title_encoder.freeze()
             self.title_head.requires_grad_(False)
 
+    @property
+    def _fusion_spec(self) -> Spec:
+        return self.spec.model_copy(update={"ordinary": False}) if self.spec.compact else self.spec
+
+    @property
+    def probe(self) -> Probe | None:
+        """The part that `probe_fitting` sets, if there is one."""
+        return self.fusion if isinstance(self.fusion, Probe) else self.clues
+
     def new_fusion(self) -> Fusion:
-        spec = self.spec.model_copy(update={"ordinary": False}) if self.spec.compact else self.spec
+        spec = self._fusion_spec
         build: Callable[..., Fusion] = FUSIONS[spec.architecture]
         return build(
             spec, self.title_encoder, self.image_encoder.width if self.image_encoder else 0
@@ -100,6 +114,8 @@ class FusionNetwork(Network):
         if self.fusion is None or image is None:
             return logits
         evidence = self.fusion(states, image).float()
+        if self.clues:
+            evidence = evidence + self.clues(states, image).float()
         if self.spec.ordinary:
             other = (1 - _ORDINARY_LOOKS_TRUE) / (self.spec.ways - 1)
             looks = [

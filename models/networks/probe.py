@@ -27,8 +27,12 @@ class Probe(Fusion):
         self.linear = nn.Linear(image_width + spec.outputs + 1, spec.outputs)
         zero(self)
 
+    def picture(self, image: Tensor) -> Tensor:
+        """The first region is the whole picture. Its location is left out."""
+        return normalize(image[:, 0, : self.centre.shape[0]], dim=1)
+
     def features(self, states: Tensor, image: Tensor) -> Tensor:
-        picture = normalize(image[:, 0], dim=1) - self.centre
+        picture = self.picture(image) - self.centre
         classes = self.linear.out_features
         by_prompts = self.prompts(picture).reshape(-1, classes, MAX_PROMPTS).logsumexp(2)
         caption = normalize(self.as_caption(mean_token(states)), dim=1, eps=1e-6)

@@ -1,6 +1,6 @@
 """Fits the calibration and thresholds, from logits on posts that were not trained on."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -28,18 +28,23 @@ class HeldOut(NamedTuple):
 
     logits: Tensor
     labels: NDArray[np.int64]
+    # Ordinary posts with the same number here are one kind of traffic.
+    streams: NDArray[np.int64]
+
+    def innocent_streams(self, ways: int) -> list[NDArray[np.bool_]]:
+        """Selects each kind of ordinary traffic, or else the true posts."""
+        innocent = _innocent(self.labels, ways)
+        return [innocent & (self.streams == stream) for stream in np.unique(self.streams[innocent])]
 
 
-def calibrate_titles(
-    held: HeldOut, mix: Floats, streams: Sequence[NDArray[np.bool_]] = ()
-) -> Calibration:
+def calibrate_titles(held: HeldOut, mix: Floats) -> Calibration:
     """Fits the title graph's scaling and the thresholds. `mix` is each class's share.
 
-    Each of `streams` selects one kind of ordinary traffic, and the thresholds hold for every one.
+    The thresholds hold for every kind of ordinary traffic.
     """
     scaling = _fit_scaling(held, mix)
     risks = scaling.risk(held.logits.numpy())
-    innocent = [risks[s] for s in streams if s.any()] or [risks[_innocent(held.labels, len(mix))]]
+    innocent = [risks[stream] for stream in held.innocent_streams(len(mix))]
     return Calibration(
         title=scaling,
         image=scaling,
@@ -71,12 +76,16 @@ def calibrate_images(
     decisive = next(choices, NEVER_DECISIVE)
 
     # An image may not bring more false accusations than titles alone do.
-    innocent = _innocent(held.labels, ways)
+    streams = held.innocent_streams(ways)
     skipped = title_scores.max(1) > decisive
     for _ in range(200):
-        risks = np.where(skipped, titles.title.risk(without), scaling.risk(with_image))[innocent]
-        flags, reviews = np.mean(risks >= titles.flag), np.mean(risks >= titles.review)
-        if flags <= FALSE_FLAGS and reviews <= FALSE_REVIEWS:
+        risks = np.where(skipped, titles.title.risk(without), scaling.risk(with_image))
+        # A post that its title settles stays as it is, however far the image's risk is lowered.
+        if all(
+            np.mean(risks[s] >= limit) <= max(rate, np.mean(risks[s] * skipped[s] >= limit))
+            for s in streams
+            for limit, rate in ((titles.flag, FALSE_FLAGS), (titles.review, FALSE_REVIEWS))
+        ):
             break
         for column in fake_columns(ways):
             scaling.risk_bias[column] -= 0.02

@@ -8,7 +8,7 @@ import torch
 from feedsift.common.terminal import say
 from feedsift.errors import FeedsiftError
 from feedsift.inference.calibration import Calibration, Scaling
-from feedsift.models.data.corpus import Rows
+from feedsift.models.data.corpus import NO_IMAGE, Rows
 from feedsift.models.networks import Network
 from feedsift.records.labels import CLASSES
 
@@ -30,21 +30,22 @@ class Calibrator:
         self._mix = mix
 
     def predict_with_images(self, network: Network, rows: Rows, ordinary: Rows) -> ImagePredictions:
-        """Ordinary posts have no images, so each is shown with the image of a true post."""
+        """An ordinary post that has no image is shown with that of a true post."""
         corpus, true = self._corpus, CLASSES[network.spec.ways].index("true")
         photos = corpus.images[rows[corpus.labels[rows] == true]]
         if not len(photos):
             raise FeedsiftError("there are too few posts with images to hold some out")
-        images = np.concatenate([corpus.images[rows], np.resize(photos, len(ordinary))])
         rows = np.concatenate([rows, ordinary])
-        held = HeldOut(self._trainer.predict(network, rows, images), corpus.labels[rows])
+        own = corpus.images[rows]
+        images = np.where(own == NO_IMAGE, np.resize(photos, len(rows)), own)
+        held = self._held_out(network, rows, images)
         return ImagePredictions(held, self._trainer.predict(network, rows))
 
     def for_titles(self, network: Network, validation: Rows) -> Calibration:
-        rows = np.concatenate([validation, self._corpus.all_ordinary_validation])
-        held = HeldOut(self._trainer.predict(network, rows), self._corpus.labels[rows])
-        streams = [np.isin(rows, stream) for stream in self._corpus.ordinary_validation]
-        calibration = calibrate_titles(held, self._mix, streams)
+        held = self._held_out(
+            network, np.concatenate([validation, self._corpus.ordinary_validation])
+        )
+        calibration = calibrate_titles(held, self._mix)
         self._report_accuracy("titles", calibration.title, held)
         return calibration
 
@@ -55,11 +56,16 @@ class Calibrator:
         held = HeldOut(
             torch.cat([fold.with_images.logits for fold in folds]),
             np.concatenate([fold.with_images.labels for fold in folds]),
+            np.concatenate([fold.with_images.streams for fold in folds]),
         )
         title_logits = torch.cat([fold.title_logits for fold in folds])
         calibration = calibrate_images(titles, held, title_logits, self._mix, may_skip=may_skip)
         self._report_accuracy("posts with images", calibration.image, held)
         return calibration
+
+    def _held_out(self, network: Network, rows: Rows, images: Rows | None = None) -> HeldOut:
+        logits = self._trainer.predict(network, rows, images)
+        return HeldOut(logits, self._corpus.labels[rows], self._corpus.streams[rows])
 
     def _report_accuracy(self, what: str, scaling: Scaling, held: HeldOut) -> None:
         right = scaling.scores(held.logits.numpy()).argmax(1) == held.labels

@@ -5,11 +5,12 @@ import math
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy, normalize
+from torch.nn.functional import cross_entropy
 
 from feedsift.inference.calibration import Floats
 from feedsift.models.data.corpus import Batch, Corpus, Rows
 from feedsift.models.networks import FusionNetwork
+from feedsift.models.networks.blocks import mean_token
 from feedsift.models.networks.probe import MAX_PROMPTS, Probe
 
 from .distillation import Distilled
@@ -26,12 +27,12 @@ _INSTABILITY_COST = 0.03
 def fit_probe(
     network: FusionNetwork, corpus: Corpus, rows: Rows, mix: Floats, distilled: Distilled | None
 ) -> None:
-    probe = network.fusion
-    assert isinstance(probe, Probe)
+    probe = network.probe
+    assert probe
     rows = np.random.default_rng(0).permutation(rows)[:_MAX_ROWS]
     with torch.no_grad():
         states, views = _inputs(network, corpus, rows)
-        probe.centre.copy_(normalize(views[0][:, 0], dim=1).mean(0))
+        probe.centre.copy_(probe.picture(views[0]).mean(0))
         if distilled:
             _load_distilled(probe, distilled)
         title_logits = network.classify(states, None)[:, : len(mix)].cpu()
@@ -45,10 +46,8 @@ def fit_probe(
 def _inputs(network: FusionNetwork, corpus: Corpus, rows: Rows) -> tuple[Tensor, list[Tensor]]:
     device = network.title_encoder.embeddings.word_embeddings.weight.device
     chunks = np.array_split(rows, -(-len(rows) // 256))
-    states = [
-        network.summarise(network.encode_title(corpus.tensors(Batch(some), device)[0]))
-        for some in chunks
-    ]
+    titles = (network.encode_title(corpus.tensors(Batch(some), device)[0]) for some in chunks)
+    states = [mean_token(each)[:, None] for each in titles]
     views = [
         torch.cat([file.read(image, 1) for image in corpus.images[rows]])
         for file in corpus.image_views

@@ -41,9 +41,11 @@ COMPACT: dict[str, dict[str, Any]] = {
     "mbert": {
         **_ON_TITLE_MODEL,
         **_BLURRED,
+        "clues": True,
+        "int8": True,
         "width": 128,
-        "epochs": 3,
-        "learning_rate": 1e-3,
+        "epochs": 2,
+        "learning_rate": 2e-4,
     },
     "vilbert": {
         **_ON_TITLE_MODEL,
@@ -51,8 +53,9 @@ COMPACT: dict[str, dict[str, Any]] = {
         "regions": 16,
         "width": 128,
         "depth": 2,
-        "epochs": 3,
-        "learning_rate": 1e-3,
+        "clues": True,
+        "epochs": 2,
+        "learning_rate": 2e-4,
     },
 }
 

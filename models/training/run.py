@@ -111,8 +111,9 @@ class Training:
         if self.job.spec.compact and isinstance(network, FusionNetwork):
             torch.manual_seed(self.job.schedule.seed)
             network.fusion = network.new_fusion().to(self.accelerator.device)
-            if self.job.spec.architecture == "default":
+            if network.probe:
                 fit_probe(network, self.corpus, rows, self.mix, self._distilled)
+            if network.probe is network.fusion:
                 return
         self.trainer.fit(network, rows, self.corpus.parts["ordinary"], state_file)
 
@@ -136,7 +137,7 @@ class Training:
     def _cross_validate(self) -> Iterator[ImagePredictions]:
         """With few images, none can be spared for calibration, so each fold is held out in turn."""
         folds = np.unique(self.corpus.folds[self.rows])
-        ordinary = np.array_split(self.corpus.all_ordinary_validation, len(folds))
+        ordinary = [self.corpus.ordinary_validation[n :: len(folds)] for n in range(len(folds))]
         for number, (fold, titles) in enumerate(zip(folds, ordinary, strict=True), 1):
             say(f"Cross-validating, fold {number} of {len(folds)}")
             held_out = self.corpus.with_image_in_fold(self.rows, fold)
@@ -152,7 +153,7 @@ class Training:
             calibration = calibrator.for_titles(network, self.validation)
         if not network.image_size:
             return calibration
-        ordinary = self.corpus.all_ordinary_validation
+        ordinary = self.corpus.ordinary_validation
         folds = folds or [calibrator.predict_with_images(network, held_out, ordinary)]
         return calibrator.for_images(
             calibration, folds, may_skip=job.spec.architecture == "default"

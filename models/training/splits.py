@@ -59,13 +59,18 @@ def _parts(job: Job, *, with_images: bool) -> Iterator[tuple[str, Iterable[Examp
         return (e for e in examples if e.image) if spec.compact else examples
 
     def read_ordinary(path: Path) -> Iterable[Example]:
-        return islice(dataset.read_examples(path, spec.ways, ordinary=True), max_rows)
+        folder = path.with_name("images") if path.with_name("images").is_dir() else None
+        return islice(dataset.read_examples(path, spec.ways, folder, ordinary=True), max_rows)
 
     training: Iterable[Example] = chain.from_iterable(map(read, [*files, *job.extra_files]))
     ordinary: Iterable[Example] = ()
     if spec.ordinary and not spec.compact and not job.members:
-        paths = ordinary_files(job.ordinary, "train")
-        ordinary = list(chain.from_iterable(map(read_ordinary, paths)))
+        ordinary = [
+            e
+            for path in ordinary_files(job.ordinary, "train")
+            for e in read_ordinary(path)
+            if not e.image
+        ]
         if job.schedule.filler:
             titles = [example.post.title for example in ordinary]
             training = with_filler(training, titles, job.schedule.seed)
@@ -75,6 +80,10 @@ def _parts(job: Job, *, with_images: bool) -> Iterator[tuple[str, Iterable[Examp
     yield "ordinary", ordinary
     for path in ordinary_files(job.ordinary, "validate") if job.ordinary else ():
         yield f"{ORDINARY_VALIDATION} {path}", read_ordinary(path)
+    # Ordinary posts with pictures are too rare to train on. They show what a picture costs them.
+    for path in ordinary_files(job.ordinary, "train") if job.ordinary and with_images else ():
+        if path.with_name("images").is_dir():
+            yield f"{ORDINARY_VALIDATION} {path}", (e for e in read_ordinary(path) if e.image)
 
 
 def _before_the_bar(example: Example) -> Example:
