@@ -47,7 +47,7 @@ weights: .venv/installed-all
 	rm $(FIRST_RUN)
 
 accuracy: .venv/installed-all
-	$(BIN)/python benchmarks/accuracy.py "$(FAKEDDIT)" $(ORDINARY) $(if $(MODEL),--model $(MODEL))
+	$(BIN)/python -m benchmarks.accuracy "$(FAKEDDIT)" $(ORDINARY) $(if $(MODEL),--model $(MODEL)) $(OPTIONS)
 
 # From another folder, because in this one pyenv's python3 would insist on .python-version.
 $(OWN_UV):

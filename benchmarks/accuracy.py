@@ -1,6 +1,7 @@
 """The model card's figures, measured through `feedsift classify` with default settings.
 
-Give it a Fakeddit folder with `with_images.tsv`, and a folder of ordinary posts with `test.tsv`.
+Give it a Fakeddit folder with `with_images.tsv`, and folders of ordinary posts with files named
+like `test.tsv`. The folder `--misinformation` has files of posts whose `label` is `fake` or `real`.
 """
 
 import io
@@ -14,14 +15,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-import orjson
 import typer
 from PIL import Image
 
+from benchmarks.disguises import DISGUISES
 from feedsift.inference.repository import Repository
 from feedsift.models.data.dataset import FOLDS, Example, fold_of, read_examples
+from feedsift.models.data.ordinary import ordinary_files
 from feedsift.models.evaluation.metrics import Scored
-from feedsift.models.training.calibrate import class_weights
+from feedsift.models.training.calibrate import class_weights, threshold_for
 from feedsift.reading import read_rows
 from feedsift.records.post import Post
 from feedsift.records.verdict import Verdict, parse_verdict
@@ -32,14 +34,15 @@ RENDITIONS = {
     "JPEG quality 50": (1, "JPEG", 50),
     "double size, WebP": (2, "WEBP", 80),
 }
+_DISGUISED = 300
+_LONG_POSTS = 300
 _REFERENCE = "in float32, skipping no image"
-_ORDINARY_PER_FOLD = 150
 
 
 def classify(
     posts: list[Post], images: Path, *options: str | Path, precision: str = "auto"
 ) -> list[Verdict]:
-    lines = b"\n".join(map(orjson.dumps, posts))
+    lines = b"\n".join(post.to_json() for post in posts)
     command = feedsift_command("classify", "-", "--images", images, *options)
     env = os.environ | {"FEEDSIFT_PRECISION": precision}
     output = subprocess.check_output(command, input=lines, env=env)
@@ -81,12 +84,33 @@ def report_actions(name: str, verdicts: list[Verdict], weights=None) -> None:
     report(name, posts=len(actions), flag=flag, flag_or_review=either)
 
 
-def titles(fakeddit: Path, ordinary: list[Post], nothing: Path, model: str) -> None:
+def titles(fakeddit: Path, ordinary: list[Path], nothing: Path, model: str) -> None:
     path = fakeddit / "multimodal_test_public.tsv"
     test = list(read_examples(path, 6))
     verdicts = classify([example.post for example in test], nothing, "--model", model)
     report_quality("test titles", verdicts, test)
-    report_actions("ordinary titles", classify(ordinary, nothing, "--model", model))
+    fakes = [verdict for verdict, example in zip(verdicts, test, strict=True) if example.label]
+    for file in ordinary_files(ordinary, "test"):
+        posts = [example.post for example in read_examples(file, 6, ordinary=True)]
+        images = file.with_name("images") if file.with_name("images").is_dir() else nothing
+        report_actions(
+            name := f"{file.parent.name}/{file.stem}",
+            found := classify(posts, images, "--model", model),
+        )
+        limit = threshold_for(np.array([verdict.risk for verdict in found]), 0.02)
+        report(f"fakes above 98% of {name}", share=np.mean([v.risk >= limit for v in fakes]))
+        if len(posts) > 10 * _LONG_POSTS:
+            bodies = [
+                " ".join(f"{p.title}." for p in posts[-n - 20 : -n - 1])
+                for n in range(0, 10 * _LONG_POSTS, 10)
+            ]
+            long = [replace(post, body=body) for post, body in zip(posts, bodies, strict=False)]
+            report_actions(f"{name}: some alone", found[:_LONG_POSTS])
+            report_actions(f"{name}: those with a body", classify(long, nothing, "--model", model))
+    flagged = [verdict.post.title for verdict in fakes if verdict.action == "flag"][:_DISGUISED]
+    for name, disguise in DISGUISES.items():
+        posts = [Post(str(number), disguise(title)) for number, title in enumerate(flagged)]
+        report_actions(f"flagged titles with {name}", classify(posts, nothing, "--model", model))
     cleaned = {row["id"]: row["clean_title"] for _, row in read_rows(path) if row["title"]}
     raw = [verdict for verdict in verdicts if verdict.id in cleaned]
     clean = classify([Post(v.id, cleaned[v.id]) for v in raw], nothing, "--model", model)
@@ -96,21 +120,28 @@ def titles(fakeddit: Path, ordinary: list[Post], nothing: Path, model: str) -> N
     )
 
 
-def with_images(fakeddit: Path, folder: Path, ordinary: list[Post], work: Path, model: str) -> None:
+def with_images(fakeddit: Path, ordinary: list[Path], work: Path, model: str) -> None:
     """Each fold gets a model that has seen none of its images."""
     examples = list(read_examples(fakeddit / "with_images.tsv", 6, fakeddit / "images"))
     counts = np.bincount([e.label for e in read_examples(fakeddit / "multimodal_validate.tsv", 6)])
     results, tested = defaultdict(list), []
     for fold in range(FOLDS):
         checkpoint, repository = work / f"{fold}.safetensors", work / f"repository{fold}"
-        train = ["train", fakeddit, "--ordinary", folder, "--model", model, "--compact"]
+        train = [
+            "train",
+            fakeddit,
+            *(f"--ordinary={folder}" for folder in ordinary),
+            "--model",
+            model,
+            "--compact",
+        ]
         train += ["--fold", str(fold), "--title-model", "title", "--out", checkpoint]
         for command in (train, ["export", checkpoint, "--model-repo", repository]):
             subprocess.run(feedsift_command(*command), check=True)
         held = [example for example in examples if fold_of(example.post.id) == fold]
         tested += held
         (images := work / f"images{fold}").mkdir()
-        groups = _variants(held, ordinary[fold::FOLDS][:_ORDINARY_PER_FOLD], images)
+        groups = _variants(held, images)
         options = ("--model", model, "--model-repo", repository)
         posts = [post for group in groups.values() for post in group]
         verdicts = iter(classify(posts, images, *options))
@@ -121,14 +152,13 @@ def with_images(fakeddit: Path, folder: Path, ordinary: list[Post], work: Path, 
         shutil.rmtree(repository)
     for name in ("as served", _REFERENCE):
         report_quality(f"with images, {name}", results[name], tested, counts / counts.sum())
-    report_actions("ordinary titles with an everyday photo", results["ordinary"])
     for name in RENDITIONS:
         changed = scores_of(results[name]).argmax(1) != scores_of(results["as served"]).argmax(1)
         report(f"top class changed by {name}", posts=len(changed), share=changed.mean())
 
 
-def _variants(held: list[Example], ordinary: list[Post], images: Path) -> dict[str, list[Post]]:
-    groups = {name: [] for name in ("as served", "ordinary", *RENDITIONS)}
+def _variants(held: list[Example], images: Path) -> dict[str, list[Post]]:
+    groups = {name: [] for name in ("as served", *RENDITIONS)}
 
     def add(group: str, post: Post, data: bytes) -> None:
         name = post.id if group == "as served" else f"{[*groups].index(group)}-{post.id}"
@@ -137,9 +167,6 @@ def _variants(held: list[Example], ordinary: list[Post], images: Path) -> dict[s
 
     for example in held:
         add("as served", example.post, example.image.read_bytes())
-    photos = [example.image for example in held if example.label == 0]
-    for number, post in enumerate(ordinary):
-        add("ordinary", post, photos[number % len(photos)].read_bytes())
     for example in held:
         picture = Image.open(example.image).convert("RGB")
         for name, (scale, kind, quality) in RENDITIONS.items():
@@ -157,14 +184,29 @@ def _never_skip(repository: Repository, model: str) -> None:
     (repository.root / f"{model}_card/{card.version}/card.json").write_text(card.model_dump_json())
 
 
-def main(fakeddit: Path, ordinary: Path, model: str = "default", part: str = "all"):
+def real_hoaxes(folder: Path, nothing: Path, model: str) -> None:
+    for path in sorted(folder.glob("*.jsonl")):
+        for label in ("fake", "real"):
+            rows = [row for _, row in read_rows(path) if row["label"] == label]
+            posts = [Post(row["id"], row["title"][:3000]) for row in rows[:: -(-len(rows) // 1000)]]
+            report_actions(f"{path.stem}, {label}", classify(posts, nothing, "--model", model))
+
+
+def main(
+    fakeddit: Path,
+    ordinary: list[Path],
+    model: str = "default",
+    part: str = "all",
+    misinformation: Path | None = None,
+):
     """`part` is titles, images or all."""
-    everyday = [e.post for e in read_examples(ordinary / "test.tsv", 6, ordinary=True)]
     with TemporaryDirectory() as work:
         if part != "images":
-            titles(fakeddit, everyday, Path(work), model)
+            titles(fakeddit, ordinary, Path(work), model)
+        if misinformation:
+            real_hoaxes(misinformation, Path(work), model)
         if part != "titles":
-            with_images(fakeddit, ordinary, everyday, Path(work), model)
+            with_images(fakeddit, ordinary, Path(work), model)
 
 
 if __name__ == "__main__":

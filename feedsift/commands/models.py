@@ -147,8 +147,15 @@ def evaluate(
     ordinary: Annotated[
         Path | None, Option(exists=True, dir_okay=False, help="Everyday posts, such as your own.")
     ] = None,
-    false_flag_rate: Annotated[float, Option(min=0, max=1, help="Of ordinary posts.")] = 0.02,
-    false_review_rate: Annotated[float, Option(min=0, max=1, help="Of ordinary posts.")] = 0.1,
+    false_flag_rate: Annotated[float, Option(min=0, max=1, help="Of ordinary posts.")] = 0.005,
+    false_review_rate: Annotated[float, Option(min=0, max=1, help="Of ordinary posts.")] = 0.03,
+    queue_size: Annotated[
+        int | None,
+        Option(min=1, help="Posts that your team can review in a day, in place of those."),
+    ] = None,
+    posts_per_day: Annotated[
+        int | None, Option(min=1, help="Your traffic, for --queue-size.")
+    ] = None,
     fold: Fold = None,
     mix_of: Annotated[
         Path | None, Option(exists=True, dir_okay=False, help="Weight to this file's class mix.")
@@ -161,7 +168,7 @@ def evaluate(
     import asyncio
     import json
 
-    from feedsift.common.terminal import say
+    from feedsift.common.terminal import say, warn
     from feedsift.inference.engine import Engine
     from feedsift.inference.local import LocalEngine
     from feedsift.models.checkpoint import Checkpoint
@@ -173,6 +180,15 @@ def evaluate(
 
     if labelled is None and ordinary is None:
         raise typer.BadParameter("give a file of labelled posts, --ordinary, or both")
+    if queue_size:
+        if not (ordinary and posts_per_day):
+            raise typer.BadParameter(
+                "--queue-size needs --posts-per-day, and a sample in --ordinary"
+            )
+        # Flagged posts wait in the queue too, and keep their share of it.
+        flagged_share = min(1, false_flag_rate / max(false_review_rate, 1e-9))
+        false_review_rate = min(1, queue_size / posts_per_day)
+        false_flag_rate = flagged_share * false_review_rate
     engine: Engine
     if model and Path(model).suffix:
         settings = load_settings()
@@ -184,6 +200,10 @@ def evaluate(
     files = {"labelled": labelled, "ordinary": ordinary, "images": images, "mix_of": mix_of}
     evaluation = asyncio.run(evaluate(engine, settings, fold=fold, **files))
     figures = evaluation.summary(false_flag_rate, false_review_rate)
+    if evaluation.ordinary and false_review_rate * len(evaluation.ordinary) < 10:
+        warn(
+            "The sample is too small for so low a rate: under ten of its posts set the thresholds."
+        )
     rows = (f"{name:<30}{value}" for name, value in figure_rows(figures))
     print(json.dumps(figures) if as_json else "\n".join(rows))
     write_report(report, evaluation, figures)

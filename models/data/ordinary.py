@@ -7,7 +7,9 @@ from typing import Literal
 from feedsift.errors import FeedsiftError
 
 
-def ordinary_files(folders: Iterable[Path], split: Literal["train", "validate"]) -> list[Path]:
+def ordinary_files(
+    folders: Iterable[Path], split: Literal["train", "validate", "test"]
+) -> list[Path]:
     """The files of a split, named like `train.tsv` or `bluesky_train.jsonl`."""
     files = [
         path

@@ -43,7 +43,7 @@ def figure_rows(figures: dict[str, Any]) -> Iterator[tuple[str, str]]:
             setting = f"FEEDSIFT_{action.upper()}_THRESHOLD={choice['threshold']:.7f}"
             if "fakes_caught" in choice:
                 setting += f" (catches {choice['fakes_caught']:.1%} of the fakes)"
-            yield f"To {action} {choice['ordinary_rate']:.1%} of ordinary", setting
+            yield f"To {action} {choice['ordinary_rate']:.2%} of ordinary", setting
 
 
 def write_report(path: Path, evaluation: Evaluation, figures: dict[str, Any]) -> None:

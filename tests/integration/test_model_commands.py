@@ -65,6 +65,10 @@ def test_evaluate_reports_mistakes_as_text_and_gives_thresholds_that_hold(
     command("evaluate", *arguments)
     assert 0.2 <= json.loads(capsys.readouterr().out)["ordinary"]["flag"] <= 0.25
 
+    command("evaluate", *arguments, "--queue-size", 500, "--posts-per-day", 2000)
+    review = json.loads(capsys.readouterr().out)["review_threshold"]
+    assert review["threshold"] == figures["flag_threshold"]["threshold"]
+
 
 def test_explain_finds_the_word_that_decides(checkpoint):
     found = explain(
