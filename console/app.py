@@ -14,7 +14,7 @@ from fastapi.staticfiles import StaticFiles
 from feedsift.errors import FeedsiftError, Unavailable
 from feedsift.settings import Settings
 
-from . import review_routes, verdict_routes
+from . import bank_routes, review_routes, verdict_routes
 from .access import Gate
 from .backend import open_backend
 
@@ -37,6 +37,7 @@ def create_app(settings: Settings) -> FastAPI:
     app.add_middleware(Gate, hosts=settings.console_hosts)
     app.include_router(verdict_routes.router, prefix="/api")
     app.include_router(review_routes.router, prefix="/api")
+    app.include_router(bank_routes.router, prefix="/api")
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
 
     @app.exception_handler(FeedsiftError)

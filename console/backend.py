@@ -22,10 +22,13 @@ from feedsift.kafka.messages import post_message
 from feedsift.kafka.posts import is_sites_own_topic
 from feedsift.kafka.reading import lag_of
 from feedsift.kafka.sending import Sender
+from feedsift.matching.following import open_following_matcher
+from feedsift.matching.matcher import Matcher
 from feedsift.records.post import Deletion, Post
 from feedsift.records.verdict import Revision, Verdict
 from feedsift.settings import Settings
 
+from .copies import Copies
 from .reviews import Reviews
 
 _LAG_EVERY_SECONDS = 3
@@ -33,13 +36,25 @@ _THUMBNAIL_PIXELS = 640
 
 
 class Backend:
-    def __init__(self, settings: Settings, engine: Engine, fetcher: ImageFetcher) -> None:
+    def __init__(
+        self, settings: Settings, engine: Engine, fetcher: ImageFetcher, matcher: Matcher
+    ) -> None:
         self.settings = settings
         self._fetcher = fetcher
         self.client = AsyncClient(settings=settings)
         self.store = VerdictStore(settings)
         self.reviews = Reviews(self.store)
         self.judge = Judge(engine, WebImages(fetcher), settings, wait_for_engine=False)
+        self.matcher = matcher
+        self._matching_judge = Judge(
+            engine,
+            WebImages(fetcher),
+            settings,
+            wait_for_engine=False,
+            decoder=self.judge.decoder,
+            matcher=matcher,
+        )
+        self.copies = Copies(self.store, self.reviews, self.thumbnail)
         self.lag: int | None = None
         self._sender = Sender(settings, settings.posts_topic)
         self._sending = threading.Lock()
@@ -49,11 +64,16 @@ class Backend:
             return verdict
         raise HTTPException(404, "unknown: not judged yet, expired or deleted")
 
-    async def thumbnail(self, url: str) -> bytes:
+    async def thumbnail(self, url: str, size: int = _THUMBNAIL_PIXELS) -> bytes:
         """Fetched and decoded under a worker's limits. Raises `UnusableImage`."""
         with ExitStack() as in_use:
             data = await self._fetcher.fetch_holding_memory(url, in_use)
-            return await self.judge.decoder.thumbnail(data, _THUMBNAIL_PIXELS)
+            return await self.judge.decoder.thumbnail(data, size)
+
+    async def try_out(self, post: Post, upload: bytes | None) -> Verdict:
+        """While the banks cannot be read, the model answers alone."""
+        judge = self._matching_judge if self.matcher.loaded.is_set() else self.judge
+        return await judge.judge(post, Revision(0, 0), upload)
 
     def submit(self, post: Post | Deletion) -> Revision:
         with self._sending:
@@ -82,8 +102,12 @@ class Backend:
 
 @asynccontextmanager
 async def open_backend(settings: Settings) -> AsyncIterator[Backend]:
-    async with open_engine(settings) as engine, ImageFetcher(settings) as fetcher:
-        with closing(Backend(settings, engine, fetcher)) as backend:
+    async with (
+        open_engine(settings) as engine,
+        ImageFetcher(settings) as fetcher,
+        open_following_matcher(settings) as matcher,
+    ):
+        with closing(Backend(settings, engine, fetcher, matcher)) as backend:
             watching = asyncio.create_task(backend.watch_lag())
             try:
                 yield backend

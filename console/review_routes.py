@@ -58,22 +58,24 @@ def overview(services: Services, user: Reader) -> Overview:
 
 @router.put("/reviews/{post:path}")
 async def review(post: str, choice: Choice, services: Services, user: Moderator) -> Verdict:
-    """Overrules the model, for as long as the post's title and image stay the same."""
+    """Overrules the model, for this post and its copies."""
     verdict = await services.known(post)
     if choice.revision not in (None, verdict.revision):
         raise HTTPException(409, "the post has changed since you saw it")
-    await asyncio.to_thread(
-        services.reviews.decide, verdict, choice.decision, choice.label, user.name
-    )
+    decide = services.reviews.decide
+    if decided := await asyncio.to_thread(
+        decide, verdict, choice.decision, choice.label, user.name
+    ):
+        await services.copies.settle(decided)
     return await services.known(post)
 
 
 @router.delete("/reviews/{post:path}")
 async def undo(post: str, services: Services, user: Moderator) -> Verdict:
-    """Gives the post back to the model."""
-    await asyncio.to_thread(
-        services.reviews.decide, await services.known(post), "undo", None, user.name
-    )
+    """Gives the post and its copies back to the model."""
+    verdict = await services.known(post)
+    await asyncio.to_thread(services.reviews.decide, verdict, "undo", None, user.name)
+    await services.copies.unsettle(verdict.id)
     return await services.known(post)
 
 
@@ -103,4 +105,4 @@ async def try_out(trial: Trial, services: Services, _: Moderator) -> Verdict:
     fields = trial.model_dump(exclude={"image_base64"})
     post = parse_post({"id": "trial", **fields}, lambda _: trial.image_base64)
     assert isinstance(post, Post)
-    return await services.judge.judge(post, Revision(0, 0), trial.image_base64)
+    return await services.try_out(post, trial.image_base64)

@@ -1,16 +1,18 @@
 """Records moderators' decisions, and exports them for training."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
+from itertools import batched
 from typing import Any, Literal
 
 from feedsift.cache.publishing import Publisher
 from feedsift.cache.store import VerdictStore
 from feedsift.errors import FeedsiftError
 from feedsift.kafka.history import read_decisions
-from feedsift.kafka.messages import Message
+from feedsift.kafka.messages import Message, entry_message
 from feedsift.kafka.sending import Sender
+from feedsift.records.bank_entry import Entry, entry_key
 from feedsift.records.decision import Decision, content_of, rest_of, with_decision
 from feedsift.records.labels import SIX_WAY
 from feedsift.records.verdict import ReviewKind, Verdict, parse_verdict
@@ -21,7 +23,9 @@ class Reviews:
     def __init__(self, store: VerdictStore) -> None:
         self._store = store
         settings = store.settings
-        self._sender = Sender(settings, settings.reviews_topic, settings.verdicts_topic)
+        self._sender = Sender(
+            settings, settings.reviews_topic, settings.verdicts_topic, settings.banks_topic
+        )
         self._publisher = Publisher(store, self._sender)
         self._one_at_a_time = threading.Lock()
 
@@ -53,6 +57,21 @@ class Reviews:
                 self._sender.send([Message(settings.reviews_topic, key, None)])
         return self._current(verdict.id)
 
+    def rewrite(self, verdicts: Sequence[Verdict]) -> None:
+        """Stores changed verdicts. One whose post has been judged again since is left alone."""
+        for some in batched(verdicts, 1000, strict=False):
+            with self._one_at_a_time:
+                self._publisher.publish(self._publisher.cache(some, reviewed=True))
+
+    def put_entry(self, entry: Entry) -> None:
+        with self._one_at_a_time:
+            self._sender.send([entry_message(self._store.settings, entry)])
+
+    def remove_entry(self, bank: str, entry_id: str) -> None:
+        with self._one_at_a_time:
+            topic = self._store.settings.banks_topic
+            self._sender.send([Message(topic, entry_key(bank, entry_id), None)])
+
     def close(self) -> None:
         self._sender.close()
 
@@ -73,8 +92,10 @@ def training_rows(settings: Settings) -> Iterator[dict[str, Any]]:
 def _label(verdict: Verdict, kind: str, label: str | None) -> str:
     if kind == "dismiss":
         return "true"
-    if kind != "relabel":
-        return "true" if verdict.action == "allow" else verdict.label
-    if label not in SIX_WAY:
-        raise FeedsiftError(f"to relabel, `label` must be one of {', '.join(SIX_WAY)}")
+    if kind == "undo" or (kind == "confirm" and verdict.action != "allow"):
+        return verdict.label
+    # An allowed post has no fake class to confirm, so the moderator names one.
+    choices = SIX_WAY[1:] if kind == "confirm" else SIX_WAY
+    if label not in choices:
+        raise FeedsiftError(f"to {kind} this post, `label` must be one of {', '.join(choices)}")
     return str(label)

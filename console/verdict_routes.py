@@ -39,6 +39,10 @@ class PageQuery(FilterQuery):
     after: str | None = Field(None, description="The `next` of the page before")
 
 
+class QueueQuery(PageQuery):
+    grouped: bool = Field(False, description="One post for each group of copies")
+
+
 class Accepted(BaseModel):
     id: str
     revision: Revision
@@ -54,8 +58,8 @@ async def list_verdicts(
 
 
 @router.get("/queue")
-async def queue(query: Annotated[PageQuery, Query()], services: Services, _: Reader) -> Page:
-    """What waits for a moderator, the highest risk first."""
+async def queue(query: Annotated[QueueQuery, Query()], services: Services, _: Reader) -> Page:
+    """What waits for a moderator: matches, and then the highest risk."""
     return await services.client.queue(**dict(query))
 
 

@@ -60,7 +60,7 @@ services:
   export-for-gpu:
     <<: *models-image
     profiles: [gpu]
-    command: [export, "${MODEL:-default}", --model-repo, /models, --backend, onnxruntime]
+    command: [export, "${MODEL:-default}", matcher, --model-repo, /models, --backend, onnxruntime]
     volumes: ["models:/models"]
 
   triton-gpu:

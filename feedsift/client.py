@@ -43,10 +43,20 @@ class Client:
         return verdict
 
     def queue(
-        self, *, limit: int = 50, after: str | None = None, **filters: Unpack[Filters]
+        self,
+        *,
+        limit: int = 50,
+        after: str | None = None,
+        grouped: bool = False,
+        **filters: Unpack[Filters],
     ) -> Page:
-        """The posts that wait for a moderator, the highest risk first."""
-        return self._store.run(listing.riskiest_first(self._keys, Selection(filters), limit, after))
+        """The posts that wait for a moderator, matches first and then the highest risk.
+
+        With `grouped`, a page has one post for each group of copies, and their number in `copies`.
+        """
+        return self._store.run(
+            listing.riskiest_first(self._keys, Selection(filters), limit, after, grouped=grouped)
+        )
 
     def follow(self, **filters: Unpack[Filters]) -> Iterator[Verdict]:
         """Every verdict that is written or reviewed from this call on. One may come twice."""
@@ -95,9 +105,16 @@ class AsyncClient:
         return verdict
 
     async def queue(
-        self, *, limit: int = 50, after: str | None = None, **filters: Unpack[Filters]
+        self,
+        *,
+        limit: int = 50,
+        after: str | None = None,
+        grouped: bool = False,
+        **filters: Unpack[Filters],
     ) -> Page:
-        query = listing.riskiest_first(self._keys, Selection(filters), limit, after)
+        query = listing.riskiest_first(
+            self._keys, Selection(filters), limit, after, grouped=grouped
+        )
         return await self._reader.run(query)
 
     async def follow(self, **filters: Unpack[Filters]) -> AsyncIterator[Verdict]:

@@ -27,3 +27,8 @@ class UnusableImage(Exception):
     def __init__(self, problem: ImageProblem) -> None:
         super().__init__(problem)
         self.problem = problem
+
+
+def first_of(error: BaseException) -> BaseException:
+    """The first real error in the groups that nested task groups raise."""
+    return first_of(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

@@ -79,6 +79,7 @@ class Settings(BaseSettings):
     verdicts_topic: str = "verdicts"
     dead_topic: str = "posts.dead"
     reviews_topic: str = "reviews"
+    banks_topic: str = "banks"
     group: str = "feedsift"
     partitions: int = Field(12, ge=1)
     redis_prefix: str = "feedsift"
@@ -87,6 +88,7 @@ class Settings(BaseSettings):
 
     model: str = Field("default", pattern=MODEL_NAME)
     shadow: str | None = Field(None, pattern=MODEL_NAME)
+    matcher: str | None = Field("matcher", pattern=MODEL_NAME)
     engine: Literal["triton", "local"] = "triton"
     precision: Literal["auto", "f32", "bf16"] = "auto"
     device: Literal["auto", "cpu", "cuda"] = "auto"
@@ -134,6 +136,11 @@ class Settings(BaseSettings):
     @classmethod
     def _split_hosts(cls, value: object) -> object:
         return re.findall(r'[^\s,"\[\]]+', value) if isinstance(value, str) else value
+
+    @field_validator("matcher")
+    @classmethod
+    def _read_none(cls, name: str | None) -> str | None:
+        return None if name == "none" else name
 
     @field_validator("encoding")
     @classmethod

@@ -9,7 +9,10 @@ def make_accelerator() -> Accelerator:
     if torch.cuda.is_available():
         precision = "bf16" if torch.cuda.is_bf16_supported() else "fp16"
     else:
-        precision = "bf16" if torch.cpu.get_capabilities().get("avx512_bf16") else "no"
+        # Intel's processors are slower in bfloat16 than in float32, unless they have AMX.
+        cpu = torch.cpu.get_capabilities()
+        needed = "amx_bf16" if "Intel" in cpu.get("cpu_name", "") else "avx512_bf16"
+        precision = "bf16" if cpu.get(needed) else "no"
     # A batch without images leaves some parameters without a gradient.
     sharing = DistributedDataParallelKwargs(find_unused_parameters=True)
     return Accelerator(mixed_precision=precision, kwargs_handlers=[sharing])

@@ -4,12 +4,14 @@ import ssl
 import pytest
 import trustme
 from hypothesis import settings
+from playwright.sync_api import expect, sync_playwright
 
 from feedsift.stack.processes import LOOPBACK
 from tests.support import servers
 from tests.support.models import Workshop
 from tests.support.network import ImageHost
 from tests.support.rig import Rig
+from tests.support.tools import require_tool
 
 # Threads only slow tiny models down. Set before torch is imported.
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -27,6 +29,7 @@ def _own_environment(tmp_path_factory):
         patch.setenv("FEEDSIFT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("FEEDSIFT_PRECISION", "f32")
         patch.setenv("FEEDSIFT_DEVICE", "cpu")
+        patch.setenv("FEEDSIFT_MATCHER", "none")
         patch.chdir(tmp_path_factory.mktemp("cwd"))
         yield
 
@@ -103,3 +106,15 @@ def tls(tmp_path_factory):
     context.set_alpn_protocols(["h2", "http/1.1"])
     authority.issue_cert(LOOPBACK).configure_cert(context)
     return context, path
+
+
+@pytest.fixture
+def page():
+    chromium = require_tool("chromium", "chromium-browser")
+    expect.set_options(timeout=30_000)
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium).new_page()
+        errors = []
+        page.on("pageerror", lambda error: errors.append(error))
+        yield page
+        assert errors == []

@@ -13,7 +13,7 @@ IN_FLIGHT = Gauge("feedsift_in_flight", "Records that are being worked on")
 PARKED = Gauge("feedsift_parked", "Posts that are set aside, waiting for a slow image host")
 STAGE_SECONDS = Histogram(
     "feedsift_stage_seconds",
-    "A post's time in a stage, queueing included: title, fetch, decode, image or write",
+    "A post's time in a stage, queueing included: title, fetch, decode, image, match or write",
     ["stage"],
     buckets=_SECONDS,
 )
@@ -25,6 +25,7 @@ BATCH_SIZE = Histogram(
 )
 VERDICTS = Counter("feedsift_verdicts", "Verdicts", ["model", "action"])
 IMAGES = Counter("feedsift_images", "What became of each verdict's image", ["status"])
+MATCHES = Counter("feedsift_matches", "Verdicts with a match, by the kind of their best", ["kind"])
 DELETIONS = Counter("feedsift_deletions", "Deletions")
 DEAD_LETTERS = Counter("feedsift_dead_letters", "Records sent to the dead-letter topic")
 CRASHES = Counter("feedsift_crashes", "Dead letters that an unexpected exception caused")
@@ -61,5 +62,7 @@ def count(outcome: Verdict | DeletionMarker) -> None:
     if isinstance(outcome, Verdict):
         VERDICTS.labels(outcome.model, outcome.action).inc()
         IMAGES.labels(outcome.image).inc()
+        if outcome.matches:
+            MATCHES.labels(outcome.matches[0].kind).inc()
     else:
         DELETIONS.inc()

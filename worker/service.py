@@ -9,13 +9,15 @@ from typing import Any
 
 from feedsift.common.logs import log
 from feedsift.common.retrying import in_background
-from feedsift.errors import FeedsiftError
+from feedsift.errors import FeedsiftError, first_of
 from feedsift.images.decoder import Decoder
 from feedsift.images.fetcher import ImageFetcher
 from feedsift.images.sources import WebImages
 from feedsift.inference.engines import open_engine
 from feedsift.judging.judge import Judge
 from feedsift.kafka.posts import PostDecoder
+from feedsift.matching.following import open_following_matcher
+from feedsift.matching.matcher import Matcher
 from feedsift.settings import Settings
 from feedsift.text.language import is_english
 
@@ -59,6 +61,7 @@ async def run_worker(settings: Settings) -> None:
             serve_health(health, settings),
             open_engine(settings) as engine,
             ImageFetcher(settings) as fetcher,
+            open_following_matcher(settings) as matcher,
             open_shadow(settings, WebImages(fetcher), decoder) as shadow,
             asyncio.TaskGroup() as tasks,
         ):
@@ -70,8 +73,9 @@ async def run_worker(settings: Settings) -> None:
                 observer=metrics.JudgeMetrics(),
                 decoder=decoder,
                 parking=parked,
+                matcher=matcher,
             )
-            starting = tasks.create_task(_wait_for_services(judge, sinks, decoder))
+            starting = tasks.create_task(_wait_for_services(judge, sinks, decoder, matcher))
             stopped = tasks.create_task(told_to_stop.wait())
             await asyncio.wait([starting, stopped], return_when=asyncio.FIRST_COMPLETED)
             if told_to_stop.is_set():
@@ -86,12 +90,16 @@ async def run_worker(settings: Settings) -> None:
                 if guard.failure:
                     raise guard.failure
     except* FeedsiftError as errors:
-        raise errors.exceptions[0] from None
+        raise first_of(errors) from None
 
 
-async def _wait_for_services(judge: Judge, sinks: Sinks, decoder: Decoder) -> None:
+async def _wait_for_services(
+    judge: Judge, sinks: Sinks, decoder: Decoder, matcher: Matcher
+) -> None:
     """Runs before joining the group, so that a worker takes no posts that it cannot do."""
-    (model, _), *_ = await asyncio.gather(judge.ready(), sinks.ready(), decoder.start())
+    (model, _), *_ = await asyncio.gather(
+        judge.ready(), sinks.ready(), decoder.start(), matcher.loaded.wait()
+    )
     # Freezing what is loaded keeps each garbage collection from scanning it for 0.1 s.
     is_english("loads the language model")
     gc.freeze()

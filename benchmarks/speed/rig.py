@@ -33,7 +33,7 @@ def serving(settings: Settings, folder: Path) -> Iterator[tuple[Service, str]]:
     """Triton with `settings.model`, and its address."""
     ports = triton.Ports(*free_ports(3))
     installation, log = install_triton(settings), folder / "triton.log"
-    with triton.start_triton(installation, settings, ports, log, only=settings.model) as server:
+    with triton.start_triton(installation, settings, ports, log, only=[settings.model]) as server:
         card = Repository(settings.repository).require(settings.model)
         triton.wait_for_models(server, ports.http, [card])
         yield server, f"{LOOPBACK}:{ports.http}"

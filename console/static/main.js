@@ -2,7 +2,7 @@
 import { $, CLASSES, notify } from "./elements.js";
 import { refreshOverview } from "./overview.js";
 import { toggleImage } from "./post.js";
-import { decide, move, refreshQueue, undo } from "./queue.js";
+import { addToBank, decide, move, refreshQueue, undo } from "./queue.js";
 import { openTrial } from "./trial.js";
 
 const REFRESH_MS = 2000;
@@ -12,12 +12,13 @@ const KEYS = {
   c: () => decide("confirm"),
   d: () => decide("dismiss"),
   u: undo,
+  b: addToBank,
   i: toggleImage,
   t: openTrial,
   ...Object.fromEntries(CLASSES.map((label, index) => [index + 1, () => decide("relabel", label)])),
 };
 
-for (const [id, key] of Object.entries({ confirm: "c", dismiss: "d", undo: "u", "open-try": "t" })) {
+for (const [id, key] of Object.entries({ confirm: "c", dismiss: "d", undo: "u", bank: "b", "open-try": "t" })) {
   $(`#${id}`).addEventListener("click", KEYS[key]);
 }
 document.addEventListener("keydown", (event) => {

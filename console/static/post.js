@@ -10,7 +10,7 @@ const IMAGE_NOTES = {
 const MOST_PICTURES = 4;
 let shown;
 
-export const toggleImage = () => $("#pictures").childNodes.forEach((picture) => picture.classList.toggle("revealed"));
+export const toggleImage = () => $("#pictures").classList.toggle("revealed");
 $("#pictures").addEventListener("click", toggleImage);
 
 export function showPost(verdict, relabel) {
@@ -21,7 +21,8 @@ export function showPost(verdict, relabel) {
   $("#title").textContent = verdict?.post.title ?? "";
   $("#body").textContent = verdict?.post.body ?? "";
   $("#link").textContent = verdict?.post.link ? `Links to ${verdict.post.link}` : "";
-  for (const part of ["#origin", "#why", "#pictures"]) $(part).replaceChildren();
+  for (const part of ["#origin", "#why", "#pictures", "#matches"]) $(part).replaceChildren();
+  $("#pictures").className = "";
   if (!verdict) return;
 
   $("#badge").replaceChildren(badge(verdict));
@@ -35,6 +36,9 @@ export function showPost(verdict, relabel) {
   const imageNote = IMAGE_NOTES[verdict.image] ?? `The image could not be used: ${verdict.image.replace("_", " ")}.`;
   $("#why").append(element("li", "", imageNote));
   $("#pictures").append(...verdict.post.images.slice(0, MOST_PICTURES).map((_, index) => picture(verdict, index)));
+  if (verdict.matches.length || verdict.group) {
+    whileShown(verdict, about("evidence", verdict), (evidence) => showEvidence(verdict, evidence), () => {});
+  }
   whileShown(verdict, about("reasons", verdict), showReasons, (error) => $("#why").append(element("li", "", error.message)));
 }
 
@@ -44,12 +48,42 @@ function whileShown(verdict, path, succeed, fail) {
 }
 
 function picture(verdict, index) {
-  const image = Object.assign(element("img"), { alt: `The post's image ${index + 1}` });
-  const caption = element("span", "", "Show image ", element("kbd", "", "I"));
+  const made = blurred(verdict, `${about("images", verdict)}?index=${index}`, "Show image");
+  made.classList.toggle("counted", index === verdict.image_index && verdict.post.images.length > 1);
+  return made;
+}
+
+function showEvidence(verdict, { matches, wordings }) {
+  $("#matches").append(...matches.map(matchRow));
+  if (wordings.length > 1) {
+    const titles = wordings.map((title) => element("li", "", title));
+    $("#matches").append(element("li", "", element("b", "", "One decision settles all of these"), element("ul", "", ...titles)));
+  }
+  const known = matches.find((match) => match.kind === "image" && match.has_picture);
+  if (known) {
+    const query = new URLSearchParams({ bank: known.bank, entry: known.entry });
+    $("#pictures").append(blurred(verdict, `known-picture?${query}`, "Known picture"));
+  }
+}
+
+function matchRow({ kind, bank, entry, claim, title, rating, url }) {
+  const heading = { image: "A known picture", claim: "A checked claim", copy: "A copy of a decided post" }[kind];
+  const details = [bank, rating ? `rated ${rating}` : "not rated"].join(" · ");
+  const link = /^https?:\/\//.test(url) ? [" · ", outsideLink("Fact-check", url)] : [];
+  return element("li", "", element("b", "", heading), element("p", "", claim ?? title ?? entry), element("small", "", details, ...link));
+}
+
+function outsideLink(text, href) {
+  return Object.assign(element("a", "", text), { href, title: href, target: "_blank", rel: "noreferrer" });
+}
+
+function blurred(verdict, path, name) {
+  const image = Object.assign(element("img"), { alt: name });
+  const caption = element("span", "", `${name} `, element("kbd", "", "I"));
   const show = (blob) => (image.src = URL.createObjectURL(blob));
   const explain = (error) => (caption.textContent = `No image: ${error.message.replace("_", " ")}`);
-  whileShown(verdict, `${about("images", verdict)}?index=${index}`, show, explain);
-  return element("button", index === verdict.image_index ? "picture counted" : "picture", image, caption);
+  whileShown(verdict, path, show, explain);
+  return element("button", "picture", image, caption);
 }
 
 function showReasons({ words, title_risk: titleRisk, image_effect: effect }) {
@@ -64,10 +98,10 @@ function showReasons({ words, title_risk: titleRisk, image_effect: effect }) {
   $("#why").append(element("li", "", listed ? `Words that weighed most: ${listed}.` : "No one word stands out."));
 }
 
-function origin({ post, id, decided_at: decidedAt }) {
+function origin({ post, decided_at: decidedAt }) {
   const when = new Date(decidedAt).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
   const text = [post.author, post.subreddit, when].filter(Boolean).join(" · ");
   const href = post.permalink?.replace(/^\/(?=r\/)/, "https://www.reddit.com/");
   if (!/^https?:\/\//.test(href)) return [text];
-  return [`${text} · `, Object.assign(element("a", "", "Open"), { href, title: id, target: "_blank", rel: "noreferrer" })];
+  return [`${text} · `, outsideLink("Open", href)];
 }

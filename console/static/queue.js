@@ -6,6 +6,8 @@ import { showPost } from "./post.js";
 const PAGE = 50;
 const MOST = 1000;
 let verdicts = [];
+// How many queued posts each group has, where that is more than one.
+let copies = {};
 let selected;
 let limit = PAGE;
 const decided = [];
@@ -22,12 +24,15 @@ function inTurn(work) {
 export function refreshQueue() {
   return inTurn(async () => {
     const filters = [...new FormData($("#filters"))].filter(([, value]) => value);
-    const page = await call(`queue?${new URLSearchParams([...filters, ["limit", limit]])}`);
+    const page = await call(`queue?${new URLSearchParams([...filters, ["limit", limit], ["grouped", true]])}`);
     // A post that riskier ones pushed off the page stays while the moderator is reading it.
     const pushedOff = page.next && selected && !page.verdicts.some(({ id }) => id === selected.id);
     const kept = pushedOff && (await call(about("verdicts", selected)).catch(() => null));
     if (pending > 1) return;
-    verdicts = kept && !kept.review ? [...page.verdicts, kept] : page.verdicts;
+    verdicts = kept && !kept.review && !page.verdicts.some(({ group }) => group && group === kept.group) ? [...page.verdicts, kept] : page.verdicts;
+    // A riskier copy that comes in must not take the place of the one that is being read.
+    verdicts = verdicts.map((verdict) => (verdict.group && verdict.group === selected?.group && verdict.id !== selected.id && copies[verdict.group] ? selected : verdict));
+    copies = page.copies;
     $("#more").hidden = !page.next || limit >= MOST;
     select(verdicts.find(({ id }) => id === selected?.id) ?? verdicts[0]);
   });
@@ -52,6 +57,16 @@ export function decide(decision, label) {
   });
 }
 
+export function addToBank() {
+  const verdict = selected;
+  if (!verdict || document.body.classList.contains("read-only")) return;
+  // Not in turn, since it waits for a download.
+  call(about("banked", verdict), "PUT", {}).then(
+    ({ bank, kind }) => notify(`Its ${kind === "image" ? "picture" : "claim"} is now in the bank “${bank}”.`),
+    (error) => notify(error.message, true),
+  );
+}
+
 export function undo() {
   inTurn(async () => {
     if (!decided.length) return;
@@ -61,27 +76,30 @@ export function undo() {
     });
     decided.pop();
     $("#undo").disabled = !decided.length;
-    verdicts = [...verdicts.filter(({ id }) => id !== verdict.id), verdict].sort((a, b) => b.risk - a.risk);
+    verdicts = [...verdicts.filter(({ id }) => id !== verdict.id), verdict].sort((a, b) => urgency(b) - urgency(a));
     select(verdict);
     notify("Undone.");
   });
 }
+
+const urgency = (verdict) => verdict.risk + (verdict.overruled ? 2 : 0);
 
 let drawn;
 function select(verdict) {
   selected = verdict;
   showPost(verdict, (label) => decide("relabel", label));
   $("#empty").hidden = verdicts.length > 0;
-  const state = JSON.stringify([verdicts, verdict?.id]);
+  const state = JSON.stringify([verdicts, copies, verdict?.id]);
   if (state !== drawn) $("#queue").replaceChildren(...verdicts.map(row));
   drawn = state;
 }
 
 function row(verdict) {
-  const details = [named(verdict.label), verdict.post.subreddit].filter(Boolean).join(" · ");
+  const count = copies[verdict.group];
+  const details = [count && `${count.toLocaleString()} copies`, named(verdict.label), verdict.post.subreddit].filter(Boolean).join(" · ");
   const title = Object.assign(element("b", "", headline(verdict.post)), { dir: "auto" });
   const text = element("span", "", title, element("small", "", details));
-  const button = element("button", "", element("span", `badge ${verdict.action}`, percent(verdict.risk)), text);
+  const button = element("button", "", element("span", `badge ${verdict.action}`, verdict.overruled ? "Known" : percent(verdict.risk)), text);
   if (verdict === selected) button.setAttribute("aria-current", "true");
   button.addEventListener("click", () => {
     select(verdicts.find(({ id }) => id === verdict.id));

@@ -22,8 +22,9 @@ form.addEventListener("submit", async (event) => {
     const image = file.files[0] ? { image_base64: await base64(file.files[0]) } : { image_url: url.value };
     const verdict = await call("try", "POST", { title: title.value, body: body.value, ...image });
     const summary = `Risk ${percent(verdict.risk)} · image: ${verdict.image.replace("_", " ")}`;
+    const matches = verdict.matches.map(({ kind, bank, entry }) => element("p", "", `Matches the ${kind} ${bank}/${entry}`));
     const scores = element("div", "scores", ...scoreRows(verdict));
-    $("#trial").replaceChildren(element("p", "meta", badge(verdict), summary), scores);
+    $("#trial").replaceChildren(element("p", "meta", badge(verdict), summary), ...matches, scores);
   } catch (error) {
     $("#trial").textContent = error.message;
   }

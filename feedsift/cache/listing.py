@@ -3,7 +3,8 @@
 import base64
 import binascii
 import heapq
-from itertools import islice
+from collections.abc import Callable
+from itertools import batched, islice
 
 from pydantic import BaseModel
 
@@ -28,6 +29,8 @@ class Page(BaseModel):
 
     verdicts: list[Verdict]
     next: str | None
+    # For a grouped queue: the queued posts of each verdict's `group`, where there are several.
+    copies: dict[str, int] = {}
 
 
 def newest_first(keys: Keys, wanted: Selection, limit: int, after: str | None) -> Query[Page]:
@@ -42,13 +45,56 @@ def newest_first(keys: Keys, wanted: Selection, limit: int, after: str | None) -
         index = f"time:action:{wanted.action}"
     high = f"({wanted.until}" if wanted.until else "+"
     low = f"[{wanted.since}" if wanted.since else "-"
-    return _page(keys, index, wanted, limit, _resume(after) or high, low)
+    return _page(keys, index, wanted.includes, limit, _resume(after) or high, low)
 
 
-def riskiest_first(keys: Keys, wanted: Selection, limit: int, after: str | None) -> Query[Page]:
-    """The posts that are flagged or queued for review, and that no moderator has decided on."""
+def riskiest_first(
+    keys: Keys, wanted: Selection, limit: int, after: str | None, *, grouped: bool = False
+) -> Query[Page]:
+    """The posts that are flagged or queued for review, and that no moderator has decided on.
+
+    With `grouped`, a page has only the first post of each group of copies.
+    """
+    shown: dict[str, str] = {}
+
+    def includes(verdict: Verdict) -> bool:
+        if not wanted.includes(verdict):
+            return False
+        return (
+            not (grouped and verdict.group)
+            or shown.setdefault(verdict.group, verdict.id) == verdict.id
+        )
+
     index = f"queue:{wanted.subreddit}" if wanted.subreddit else "queue"
-    return _page(keys, index, wanted, limit, _resume(after) or "+", "-")
+    page = yield from _page(keys, index, includes, limit, _resume(after) or "+", "-")
+    if shown:
+        names = [[f"{shard}time:group:{group}"] for group in shown for shard in keys.shards]
+        sizes = map(sum, batched((yield in_pipeline("zcard", names)), SHARDS))
+        page.copies = {group: n for group, n in zip(shown, sizes, strict=True) if n > 1}
+    return page
+
+
+def group_members(keys: Keys, group: str) -> Query[list[Verdict]]:
+    """All the queued posts of a group."""
+    return _whole(keys, f"time:group:{group}", lambda v: v.is_queued and v.group == group)
+
+
+def copies_of(keys: Keys, post_id: str) -> Query[list[Verdict]]:
+    """All the posts that a decision on this one has settled."""
+
+    def is_copy(verdict: Verdict) -> bool:
+        return any(match.kind == "copy" and match.entry == post_id for match in verdict.matches)
+
+    return _whole(keys, f"time:copy-of:{post_id}", is_copy)
+
+
+def _whole(keys: Keys, index: str, includes: Callable[[Verdict], bool]) -> Query[list[Verdict]]:
+    verdicts, high = [], "+"
+    while True:
+        page = yield from _page(keys, index, includes, MAX_PAGE, high, "-")
+        verdicts += page.verdicts
+        if not (high := _resume(page.next) or ""):
+            return verdicts
 
 
 def queue_length(keys: Keys) -> Query[int]:
@@ -56,7 +102,7 @@ def queue_length(keys: Keys) -> Query[int]:
 
 
 def _page(
-    keys: Keys, index: str, wanted: Selection, limit: int, high: str, low: str
+    keys: Keys, index: str, includes: Callable[[Verdict], bool], limit: int, high: str, low: str
 ) -> Query[Page]:
     if not 1 <= limit <= MAX_PAGE:
         raise FeedsiftError(f"`limit` must be from 1 to {MAX_PAGE}")
@@ -68,7 +114,7 @@ def _page(
         texts = yield from get_values([keys.verdict(post_id) for _, post_id in entries])
         for number, verdict in enumerate(map(parse_verdict, texts)):
             high = f"({members[number]}"
-            if verdict and _is_current(entries[number][0], verdict) and wanted.includes(verdict):
+            if verdict and _is_current(entries[number][0], verdict) and includes(verdict):
                 verdicts.append(verdict)
             if len(verdicts) == limit:
                 return Page(verdicts=verdicts, next=_token(high) if members[number + 1 :] else None)
@@ -95,8 +141,8 @@ def _members(keys: Keys, index: str, high: str, low: str, count: int) -> Query[l
 
 def _is_current(order: str, verdict: Verdict) -> bool:
     """False for an index entry that an earlier, expired verdict of this post left behind."""
-    queued = verdict.action != "allow" and verdict.review is None
-    return order == sortable_time(verdict.decided_at) or (queued and order == f"{verdict.risk:.7f}")
+    in_queue = verdict.is_queued and order == f"{verdict.urgency:.7f}"
+    return in_queue or order == sortable_time(verdict.decided_at)
 
 
 def _token(high: str) -> str:

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from feedsift.kafka.messages import Message
 from feedsift.kafka.sending import Sender
+from feedsift.records.bank_entry import entry_key
+from feedsift.records.match import DECISIONS
 from feedsift.records.verdict import DeletionMarker, Outcome, Verdict
 
 from .activity import announce
@@ -34,12 +36,13 @@ class Publisher:
         announce(
             self._store, [o for o, _ in stored if isinstance(o, Verdict)], counted=not reviewed
         )
-        # The reviews topic is kept for ever, so it must forget a deleted post's title.
+        # These topics are kept for ever, so they must forget a deleted post's words and picture.
         if gone := [
             o.id for o, result in stored if isinstance(o, DeletionMarker) and result.has_decision
         ]:
             self._sender.send(
                 [Message(self._settings.reviews_topic, i.encode(), None) for i in gone]
+                + [Message(self._settings.banks_topic, entry_key(DECISIONS, i), None) for i in gone]
             )
         return [self._message(one.outcome.id, one.text) if one.text else None for one in written]
 

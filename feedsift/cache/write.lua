@@ -33,8 +33,12 @@ local function entries_of(verdict)
   if verdict.label ~= 'no_signal' then entries['time:label:' .. verdict.label] = by_time end
   if subreddit ~= '' then entries['time:subreddit:' .. subreddit] = by_time end
   if author_of(verdict) then entries['time:author:' .. verdict.post.author] = by_time end
-  if verdict.action ~= 'allow' and verdict.review == cjson.null then
-    local by_risk = string.format('%.7f', verdict.risk) .. ' ' .. verdict.id
+  local is_copy = verdict.overruled and verdict.overruled.by == 'copy'
+  if is_copy then entries['time:copy-of:' .. verdict.matches[1].entry] = by_time end
+  if verdict.action ~= 'allow' and verdict.review == cjson.null and not is_copy then
+    if verdict.group then entries['time:group:' .. verdict.group] = by_time end
+    local urgency = verdict.overruled and verdict.risk + 2 or verdict.risk
+    local by_risk = string.format('%.7f', urgency) .. ' ' .. verdict.id
     for _, queue in ipairs(queues_of(subreddit)) do entries[queue] = by_risk end
     entries['queued'] = verdict.decided_at .. ' ' .. by_risk .. ' ' .. subreddit
   end

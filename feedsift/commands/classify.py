@@ -10,18 +10,32 @@ from feedsift.images.sources import FolderImages, WebImages
 from feedsift.inference.engines import open_engine
 from feedsift.judging.in_order import judge_in_order
 from feedsift.judging.judge import Judge
+from feedsift.matching.importing import Importer, bank_name
+from feedsift.matching.matcher import open_matcher
 from feedsift.reading import read_posts
+from feedsift.reading.banks import read_bank
 from feedsift.settings import Settings
 from feedsift.stack.shipped_models import prepare_local_engine
 
 
-async def classify(path: Path, images: Path | None, settings: Settings) -> int:
+async def classify(path: Path, images: Path | None, banks: list[Path], settings: Settings) -> int:
     """Prints verdicts as JSON Lines, and returns the number of bad lines."""
     bad = 0
-    prepare_local_engine(settings)
-    async with open_engine(settings) as engine, ImageFetcher(settings) as fetcher:
+    prepare_local_engine(settings, matching=bool(banks))
+    async with (
+        open_engine(settings) as engine,
+        ImageFetcher(settings) as fetcher,
+        open_matcher(settings) as matcher,
+    ):
         source = FolderImages(images, settings.image_max_bytes) if images else WebImages(fetcher)
-        judge = Judge(engine, source, settings, wait_for_engine=False)
+        judge = Judge(engine, source, settings, wait_for_engine=False, matcher=matcher)
+        importer = Importer(settings, fetcher, judge.decoder)
+        for bank in banks:
+            async for entries in importer.entries(
+                bank_name(None, bank), read_bank(bank, settings.encoding)
+            ):
+                await matcher.add(entries)
+        matcher.loaded.set()
         with progress_bars(disable=sys.stdout.isatty()) as bars:
             bar = bars.add_task("Classifying", total=None)
             posts = read_posts(path, settings, images)

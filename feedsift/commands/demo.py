@@ -31,23 +31,29 @@ from feedsift.stack.services import Stack, local_stack
 from .verdict_table import print_verdicts
 
 _TABLE_ROWS = 20
+_OWN_NAMES = {"posts_topic": "posts.demo", "banks_topic": "banks.demo", "group": "feedsift-demo"}
 
 
-def run_demo(file: Path | None, images: Path | None, settings: Settings) -> bool:
+def run_demo(file: Path | None, images: Path | None, banks: list[Path], settings: Settings) -> bool:
     """Returns True if every line of the file was a post and got its verdict."""
     # The user's mapping and encoding are for the user's file.
     reading = settings if file else None
     if file is None:
         file, images = SAMPLES / "posts.jsonl", images or SAMPLES
+        banks = banks or [SAMPLES / "bank.jsonl"]
+    if not (banks and settings.matcher):
+        banks, settings = [], settings.model_copy(update={"matcher": None})
     with local_stack(settings) as stack:
         # On the user's own Kafka, the demo must not take live posts away from their fleet.
-        for name, value in (("posts_topic", "posts.demo"), ("group", "feedsift-demo")):
+        for name, value in _OWN_NAMES.items():
             if name not in settings.model_fields_set:
                 stack.overrides[name] = value
         with closing(VerdictStore(stack.settings)) as store:
             store.ping()
         ensure_topics(stack.settings, stack.settings.posts_topic, stack.settings.verdicts_topic)
 
+        for bank in banks:
+            subprocess.run(feedsift_command("bank", "import", bank), env=os.environ | stack.env)
         host = stack.exits.enter_context(serve_images(images)) if images else ""
         posts = stack.folder / "posts.jsonl"
         live_ids, bad_lines = _copy_posts(file, posts, images, host, reading)

@@ -18,7 +18,7 @@ Format = Literal["table", "json", "csv"]
 Found = tuple[str, Verdict | None]
 
 _COLUMNS = ("id", "action", "label", "risk", "image", "title", "subreddit", "permalink")
-_MORE = ("author", "link", "body", "images", "image_index")
+_MORE = ("author", "link", "body", "images", "image_index", "match")
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 
 
@@ -45,7 +45,8 @@ def parse_moment(text: str | None) -> datetime | None:
     try:
         if text and (ago := re.fullmatch(r"(\d+)([smhd])", text)):
             return datetime.now(UTC) - timedelta(**{_UNITS[ago[2]]: int(ago[1])})
-        return datetime.fromisoformat(text) if text else None
+        moment = datetime.fromisoformat(text) if text else None
+        return moment and moment.replace(tzinfo=moment.tzinfo or UTC)
     except (ValueError, OverflowError):
         raise FeedsiftError(
             f"{text} is neither a time like 2027-01-31T12:00 nor an age like 2h"
@@ -87,6 +88,7 @@ def _cells(post_id: str, verdict: Verdict | None) -> list[object]:
     fields = dict(verdict) | dict(verdict.post)
     details = [verdict.decided_at.isoformat(), verdict.model, verdict.review and verdict.review.by]
     fields["images"] = " ".join(verdict.post.images)
+    fields["match"] = next((f"{m.kind} {m.bank}/{m.entry}" for m in verdict.matches), None)
     first, last = ([fields[name] for name in names] for names in (_COLUMNS, _MORE))
     return [*first, *details, *verdict.scores.values(), *last]
 

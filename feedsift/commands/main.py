@@ -9,13 +9,13 @@ import typer
 
 from feedsift.errors import FeedsiftError
 
-from . import console, models, options, producer, worker
+from . import bank, console, models, options, producer, worker
 
 # Which extra brings the packages of a command that the base install lacks.
 _EXTRAS = {
     "produce": "producer",
     **dict.fromkeys(("console", "decisions"), "console"),
-    **dict.fromkeys(("worker", "rescore", "shadow", "dead-letters", "doctor"), "worker"),
+    **dict.fromkeys(("worker", "rescore", "shadow", "dead-letters", "doctor", "bank"), "worker"),
     **dict.fromkeys(("train", "evaluate", "export", "rollback", "explain", "dataset"), "models"),
 }
 
@@ -35,6 +35,7 @@ def demo(
     model: options.Model = None,
     engine: options.Engine = None,
     encoding: options.Encoding = None,
+    banks: options.Banks = None,
 ) -> None:
     """Start the local stack, stream posts through it, show the verdicts and stop it."""
     from feedsift.settings import load_settings
@@ -42,7 +43,7 @@ def demo(
     from .demo import run_demo
 
     settings = load_settings(model=model, engine=engine, encoding=encoding)
-    raise typer.Exit(0 if run_demo(file, images, settings) else 1)
+    raise typer.Exit(0 if run_demo(file, images, banks or [], settings) else 1)
 
 
 @app.command()
@@ -140,6 +141,7 @@ def classify(
     model: options.Model = None,
     model_repo: options.ModelRepo = None,
     encoding: options.Encoding = None,
+    banks: options.Banks = None,
 ) -> None:
     """Print the verdicts for a file as JSON Lines, with no server at all."""
     import asyncio
@@ -149,7 +151,7 @@ def classify(
     from .classify import classify
 
     settings = load_settings(model=model, model_repo=model_repo, encoding=encoding, engine="local")
-    raise typer.Exit(1 if asyncio.run(classify(file, images, settings)) else 0)
+    raise typer.Exit(1 if asyncio.run(classify(file, images, banks or [], settings)) else 0)
 
 
 @app.command()
@@ -170,7 +172,7 @@ def doctor(
     raise typer.Exit(0 if examine(load_settings()) else 1)
 
 
-for _commands in (producer, worker, console, models):
+for _commands in (producer, worker, bank, console, models):
     app.add_typer(_commands.app)
 
 

@@ -86,7 +86,9 @@ def train(
 
 @app.command()
 def export(
-    checkpoint: Checkpoint,
+    checkpoints: Annotated[
+        list[str], Argument(help="Checkpoint files, or the names of shipped models and matchers.")
+    ],
     name: Annotated[str | None, Option(help="Default: the architecture's name.")] = None,
     model_repo: options.ModelRepo = None,
     backend: Backend = None,
@@ -94,24 +96,33 @@ def export(
         bool, Option("--force", help="Replace a model that sees images by one that does not.")
     ] = False,
 ) -> None:
-    """Add a 6-way checkpoint to the model repository, as a new version."""
+    """Add each 6-way checkpoint to the model repository, as a new version."""
     from feedsift.common.terminal import say
     from feedsift.inference.repository import Repository
+    from feedsift.inference.shipped import MATCHERS
     from feedsift.models.checkpoint import Checkpoint
     from feedsift.models.export.exporter import export
+    from feedsift.models.export.matcher import export_matcher
     from feedsift.settings import load_settings
 
-    opened = Checkpoint.open(checkpoint)
-    settings = load_settings(model=name or opened.header.spec.architecture, model_repo=model_repo)
-    repository = Repository(settings.repository)
-    target = repository.target(settings.model, settings, backend)
-    card = export(opened, settings.model, repository, target, force=force)
-    say(f"Added {card.full_name} to {repository.root}")
-    if (newest := repository.versions(card.name)[-1]) > card.version:
-        say(
-            f"Version {newest} stays in service. To serve this one: "
-            f"feedsift rollback --model {card.name} --to {card.version}"
-        )
+    if name and (len(checkpoints) > 1 or checkpoints[0] in MATCHERS):
+        raise typer.BadParameter("--name is for one checkpoint")
+    for checkpoint in checkpoints:
+        opened = None if checkpoint in MATCHERS else Checkpoint.open(checkpoint)
+        own_name = opened.header.spec.architecture if opened else checkpoint
+        settings = load_settings(model=name or own_name, model_repo=model_repo)
+        repository = Repository(settings.repository)
+        target = repository.target(settings.model, settings, backend)
+        if opened is None:
+            card = export_matcher(checkpoint, repository, target)
+        else:
+            card = export(opened, settings.model, repository, target, force=force)
+        say(f"Added {card.full_name} to {repository.root}")
+        if (newest := repository.versions(card.name)[-1]) > card.version:
+            say(
+                f"Version {newest} stays in service. To serve this one: "
+                f"feedsift rollback --model {card.name} --to {card.version}"
+            )
 
 
 @app.command()
@@ -132,7 +143,7 @@ def rollback(
     target = repository.target(settings.model, settings, backend)
     card = roll_back(repository, settings.model, to, target)
     say(f"Added {card.full_name}, a copy of version {card.restores}, to {repository.root}")
-    if target.gpu and not repository.runs_on_gpu(card):
+    if target.gpu and not repository.is_ready_for_gpu(card):
         warn("That version was exported for a CPU, and runs there. Export it again for the GPU.")
     say("`feedsift rescore` has the posts of other versions judged again.")
 

@@ -11,6 +11,10 @@ Triton = Annotated[str | None, Option(help="An http:// or grpc:// address.")]
 Model = Annotated[str | None, Option(help="default, mbert, vilbert, or one that you exported.")]
 Engine = Annotated[str | None, Option(help="triton, or local to run the model in the worker.")]
 ModelRepo = Annotated[Path | None, Option(help="The model repository. Default: in the cache.")]
+Banks = Annotated[
+    list[Path] | None,
+    Option("--bank", exists=True, help="Known claims or pictures. May be repeated."),
+]
 Encoding = Annotated[str | None, Option(help="Of a file that is not UTF-8, such as cp1252.")]
 Images = Annotated[
     Path | None,

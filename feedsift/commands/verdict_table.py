@@ -39,6 +39,7 @@ def _cells(post_id: str, verdict: Verdict | None) -> list[Text]:
     if verdict is None:
         return [Text(printable(post_id)), Text("unknown", "dim")]
     label = f"{verdict.label} (by {verdict.review.by})" if verdict.review else verdict.label
+    label += "".join(f" ({match.kind} match)" for match in verdict.matches[:1])
     details = (
         label,
         f"{verdict.risk:.2f}",

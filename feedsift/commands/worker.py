@@ -44,7 +44,7 @@ def worker(
     if rebuild_cache:
         rebuild.rebuild_cache(settings)
     else:
-        prepare_local_engine(settings, settings.shadow)
+        prepare_local_engine(settings, settings.shadow, matching=True)
         uvloop.run(service.run_worker(settings))
 
 
@@ -53,6 +53,10 @@ def rescore(
     images_only: Annotated[
         bool, Option("--images-only", help="Leave the verdicts of older models alone.")
     ] = False,
+    since: Annotated[
+        str | None,
+        Option(help="Also all posts since this time or age, such as 24h, to match them anew."),
+    ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Only count.")] = False,
     model: options.Model = None,
 ) -> None:
@@ -63,12 +67,14 @@ def rescore(
     from feedsift.stack.shipped_models import prepare_local_engine
     from feedsift.worker.repairs.rescore import current_model, rescore
 
+    from .lookup import parse_moment
+
     settings = load_settings(model=model)
     current = None
     if not images_only:
         prepare_local_engine(settings)
         current = asyncio.run(current_model(settings))
-    rescore(settings, current, dry_run=dry_run)
+    rescore(settings, current, parse_moment(since), dry_run=dry_run)
 
 
 @app.command()

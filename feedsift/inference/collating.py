@@ -8,8 +8,6 @@ import numpy as np
 from feedsift.model_repo.backend.splitting import Tensors
 from feedsift.text.tokenizing import TitleTokenizer
 
-from .card import ModelCard
-
 
 class Collator(Protocol):
     def known_good(self) -> Tensors:
@@ -44,21 +42,19 @@ class TitleCollator:
         return {"ids": ids}
 
     def unpad(self, post: Tensors, outputs: Tensors) -> Tensors:
+        if "context" not in outputs:
+            return outputs
         return outputs | {"context": outputs["context"][: len(post["ids"])]}
 
 
-class ImageCollator:
-    """Nothing is padded, so only posts whose contexts have one length share a batch."""
+class SameShapeCollator:
+    """Nothing is padded, so only posts whose inputs have the same shapes share a batch."""
 
-    def __init__(self, card: ModelCard) -> None:
-        self._card = card
+    def __init__(self, known_good: Tensors) -> None:
+        self._known_good = known_good
 
     def known_good(self) -> Tensors:
-        size = self._card.image_size or 0
-        return {
-            "context": np.ones(self._card.context_shape, np.float32),
-            "pixels": np.zeros((size, size, 3), np.uint8),
-        }
+        return self._known_good
 
     def batch_key(self, post: Tensors) -> Hashable:
         return shapes_of(post)

@@ -8,11 +8,12 @@ from feedsift.model_repo.backend.openvino_session import OpenVinoSession
 from feedsift.model_repo.backend.splitting import Tensors, run_batch
 from feedsift.settings import Settings
 
-from .card import ModelCard, Part
+from .card import Card, Part
 from .engine import InProcessEngine
 from .repository import Repository
 
-# Both graphs of two versions, since posts of the old one are still under way in a rollout.
+# Both graphs of two versions, since posts of the old one are still under way in a rollout. That is
+# also as many as a matcher has.
 _LOADED_GRAPHS = 4
 
 
@@ -27,7 +28,7 @@ class LocalEngine(InProcessEngine):
         self._graph = lru_cache(_LOADED_GRAPHS)(self._load)
         super().__init__(self._repository.require(settings.model))
 
-    async def card(self) -> ModelCard:
+    async def card(self) -> Card:
         if self._follow:
             newest = max(self._repository.versions(self._card.name), default=0)
             if newest > self._card.version:
@@ -37,7 +38,7 @@ class LocalEngine(InProcessEngine):
     def _load(self, path: Path) -> OpenVinoSession:
         return OpenVinoSession(path, self._precision)
 
-    def _run(self, card: ModelCard, part: Part, inputs: Tensors) -> Tensors:
+    def _run(self, card: Card, part: Part, inputs: Tensors) -> Tensors:
         try:
             return run_batch(self._graph(self._repository.graph_file(card, part)), inputs)
         except RuntimeError as error:

@@ -14,9 +14,9 @@ from feedsift.errors import FeedsiftError
 from feedsift.model_repo.backend.splitting import PROGRAM_FILE
 from feedsift.settings import Settings
 
-from .card import ModelCard, Part
+from .card import Card, MatcherCard, Part, parse_card
 from .devices import wants_gpu
-from .shipped import SHIPPED_VERSION, shipped_names, shipped_weights
+from .shipped import SHIPPED_VERSION, shipped_digest, shipped_names
 from .triton_configs import Backend, Target, backend_in, write_backend_files, write_config
 
 
@@ -33,26 +33,28 @@ class Repository:
         folders = (card.parent.name for card in self.root.glob(f"{name}_card/*/card.json"))
         return sorted(int(folder) for folder in folders if folder.isdecimal())
 
-    def card(self, name: str, version: int) -> ModelCard:
+    def card(self, name: str, version: int) -> Card:
         path = self.folder(name, "card", version) / "card.json"
         try:
-            return ModelCard.model_validate_json(path.read_bytes())
+            return parse_card(path.read_bytes())
         except ValidationError:
             raise FeedsiftError(f"{path} is not a model card that this release can read") from None
 
-    def newest(self, name: str) -> ModelCard | None:
+    def newest(self, name: str) -> Card | None:
         versions = self.versions(name)
         return self.card(name, versions[-1]) if versions else None
 
     def folder(self, name: str, part: str, version: int) -> Path:
         return self.root / f"{name}_{part}" / str(version)
 
-    def graph_file(self, card: ModelCard, part: Part) -> Path:
+    def graph_file(self, card: Card, part: Part) -> Path:
         return self.folder(card.name, part, card.version) / "model.onnx"
 
-    def runs_on_gpu(self, card: ModelCard) -> bool:
-        """Whether this version has the form of its graphs that `feedsift serve` needs for that."""
-        return all(self.graph_file(card, p).with_name(PROGRAM_FILE).exists() for p in card.parts)
+    def is_ready_for_gpu(self, card: Card) -> bool:
+        """Whether it has the form that `serve` needs for that. A matcher stays on the CPU."""
+        return isinstance(card, MatcherCard) or all(
+            self.graph_file(card, p).with_name(PROGRAM_FILE).exists() for p in card.parts
+        )
 
     def target(self, name: str, settings: Settings, backend: Backend | None = None) -> Target:
         """What a new version is exported for. One that follows a version for a GPU is for a GPU."""
@@ -67,7 +69,7 @@ class Repository:
         configs += sorted(self.root.glob("*_title/config.pbtxt"))
         return backend_in(configs[0]) if configs else "python"
 
-    def require(self, name: str) -> ModelCard:
+    def require(self, name: str) -> Card:
         """The newest version. If there is none, the error lists the models that exist."""
         card = self.newest(name)
         if card is None:
@@ -75,9 +77,9 @@ class Repository:
             raise FeedsiftError(f"there is no model `{name}` in {self.root}. Models: {known}")
         return card
 
-    def add(
-        self, card: ModelCard, staged: Path, target: Target, version: int | None = None
-    ) -> ModelCard:
+    def add[Kind: Card](
+        self, card: Kind, staged: Path, target: Target, version: int | None = None
+    ) -> Kind:
         """Moves in each `staged/<part>` as `version`, or else as the next one. Returns its card.
 
         The card goes last, and makes the version count. It is safe under a running Triton.
@@ -114,5 +116,5 @@ class Repository:
             write_config(folder.parent, card, part, target)
 
     def _next_version(self, name: str) -> int:
-        reserved = SHIPPED_VERSION if shipped_weights(name) else 0
+        reserved = SHIPPED_VERSION if shipped_digest(name) else 0
         return max([reserved, *self.versions(name)]) + 1

@@ -16,7 +16,7 @@ from feedsift.errors import InferenceFailed, Unavailable
 from feedsift.model_repo.backend.splitting import Tensors
 from feedsift.settings import Settings
 
-from .card import ModelCard, Part
+from .card import Card, Part, parse_card
 from .replicas import Endpoint, parse_address, resolve
 
 REQUEST_SECONDS = 120
@@ -38,19 +38,19 @@ class TritonEngine:
         self._ready: list[_Replica] = []
         self._turns = count()
 
-    async def card(self) -> ModelCard:
+    async def card(self) -> Card:
         replicas = await self._discover()
         answers = await asyncio.gather(
             *(replica.card(self._settings.model) for replica in replicas), return_exceptions=True
         )
-        cards = [answer for answer in answers if isinstance(answer, ModelCard)]
+        cards = [answer for answer in answers if isinstance(answer, Card)]
         if not cards:
             raise next(answer for answer in answers if isinstance(answer, BaseException))
         newest = max(cards, key=lambda card: card.version)
         self._ready = [r for r, card in zip(replicas, answers, strict=True) if card == newest]
         return newest
 
-    async def run(self, card: ModelCard, part: Part, inputs: Tensors) -> Tensors:
+    async def run(self, card: Card, part: Part, inputs: Tensors) -> Tensors:
         ready = [replica for replica in self._ready if replica.answers(card)]
         if not ready:
             raise Unavailable(f"Triton no longer serves {card.full_name}")
@@ -86,7 +86,7 @@ class _Replica:
         url = endpoint.url
         self._address = url.geturl().removeprefix("http://")
         self._card_timeout = settings.connect_seconds
-        self._card: ModelCard | None = None
+        self._card: Card | None = None
         self.busy = 0
         options: dict[str, Any] = {"ssl": url.scheme in ("https", "grpcs")}
         self._headers = {}
@@ -111,10 +111,10 @@ class _Replica:
         address = endpoint.target + url.path.rstrip("/")
         self.client = self._api.InferenceServerClient(address, **options)
 
-    def answers(self, card: ModelCard) -> bool:
+    def answers(self, card: Card) -> bool:
         return self._card is not None and self._card.full_name == card.full_name
 
-    async def card(self, model: str) -> ModelCard:
+    async def card(self, model: str) -> Card:
         known = self._card.full_name if self._card else ""
         try:
             # The card holds the whole tokenizer, so it is sent only when it has changed.
@@ -123,7 +123,7 @@ class _Replica:
         except InferenceFailed as error:
             raise self._not_answering(error) from error
         if answer:
-            self._card = ModelCard.model_validate_json(answer)
+            self._card = parse_card(answer)
         assert self._card is not None
         return self._card
 
@@ -155,7 +155,7 @@ class _Replica:
             raise self._not_answering(error) from error
         finally:
             self.busy -= 1
-        return {name: result.as_numpy(name) for name in _OUTPUTS[part]}
+        return {name: result.as_numpy(name) for name in _OUTPUTS.get(part, ("values",))}
 
     def _not_answering(self, error: Exception) -> Unavailable:
         reason = str(error) or type(error).__name__

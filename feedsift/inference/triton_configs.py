@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from feedsift.common.files import replacing
 from feedsift.text.tokenizing import BUCKETS
 
-from .card import ModelCard
+from .card import Card, ModelCard
 
 TEMPLATES = Path(str(files("feedsift.model_repo")))
 BACKEND_CODE = TEMPLATES / "backend"
@@ -27,18 +27,6 @@ class Target(NamedTuple):
     gpu: bool = False
 
 
-def tensor_shapes(card: ModelCard) -> dict[str, list[int]]:
-    """Each input's and output's shape without the batch. -1 is a length that varies."""
-    tokens, width = card.context_shape
-    return {
-        "ids": [-1],
-        # A context has a row for each token, unless the network summarises the title.
-        "context": [-1 if tokens == BUCKETS[0] else tokens, width],
-        "pixels": [card.image_size or 0, card.image_size or 0, 3],
-        "logits": [len(card.calibration.title.risk_bias)],
-    }
-
-
 def backend_in(config: Path) -> Backend:
     text = config.read_text()
     if 'backend: "onnxruntime"' not in text:
@@ -46,15 +34,22 @@ def backend_in(config: Path) -> Backend:
     return "tensorrt" if 'name: "tensorrt"' in text else "onnxruntime"
 
 
-def write_config(folder: Path, card: ModelCard, part: str, target: Target) -> None:
+def write_config(folder: Path, card: Card, part: str, target: Target) -> None:
     """Writes `config.pbtxt` in the folder of one Triton model."""
+    values: dict[str, object] = {**card.shapes(part)}
     templates = [part]
+    if isinstance(card, ModelCard):
+        values["shortest_context"] = [*card.context_shape]
+    elif part != "card":
+        name, templates = "ids" if "ids" in values else "pixels", ["matcher"]
+        kind = "TYPE_INT32" if name == "ids" else "TYPE_UINT8"
+        values |= {"input": name, "input_type": kind, "input_shape": values[name]}
     if part != "card":
         templates += ["python"] if target.backend == "python" else ["onnxruntime"]
         templates += ["tensorrt"] * (target.backend == "tensorrt")
     text = "\n".join((TEMPLATES / "configs" / f"{name}.pbtxt").read_text() for name in templates)
     config = Template(text).substitute(
-        tensor_shapes(card),
+        values,
         precision=target.precision,
         tensorrt_precision="FP32" if target.precision == "f32" else "FP16",
         gpu_file=GPU_FILE,
@@ -64,14 +59,13 @@ def write_config(folder: Path, card: ModelCard, part: str, target: Target) -> No
         buckets=[*BUCKETS],
         shortest=BUCKETS[0],
         longest=BUCKETS[-1],
-        shortest_context=[*card.context_shape],
         # Two processes with half the cores each waste less than one that splits every image.
         instances=2 if part == "image" else 1,
     )
     _update(folder / "config.pbtxt", config)
 
 
-def write_backend_files(version: Path, card: ModelCard, part: str, target: Target) -> None:
+def write_backend_files(version: Path, card: Card, part: str, target: Target) -> None:
     """Completes the folder of one version of one Triton model."""
     if part == "card" or target.backend == "python":
         module = "card_model" if part == "card" else "graph_model"
@@ -86,7 +80,7 @@ def write_backend_files(version: Path, card: ModelCard, part: str, target: Targe
         from .gpu_graph import write_gpu_graph
 
         half = target.precision != "f32"
-        write_gpu_graph(version / "model.onnx", version / GPU_FILE, tensor_shapes(card), half=half)
+        write_gpu_graph(version / "model.onnx", version / GPU_FILE, card.shapes(part), half=half)
 
 
 def _update(path: Path, text: str) -> None:

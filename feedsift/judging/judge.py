@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -9,18 +10,22 @@ import numpy as np
 
 from feedsift.common.observing import Observer
 from feedsift.common.retrying import until_available
-from feedsift.errors import Unavailable
+from feedsift.errors import ImageProblem, Unavailable
 from feedsift.images.decoder import Decoder
 from feedsift.images.sources import ImageSource, UploadedImage
+from feedsift.inference.card import ModelCard
 from feedsift.inference.engine import Engine
 from feedsift.inference.model import Model
+from feedsift.matching.copies import group_of
+from feedsift.matching.matcher import Matcher
 from feedsift.records.labels import CLASSES, UNSURE
+from feedsift.records.match import Match
 from feedsift.records.post import Post
-from feedsift.records.verdict import ImageStatus, JudgedPost, Revision, Verdict
+from feedsift.records.verdict import ImageStatus, JudgedPost, Revision, Verdict, with_matches
 from feedsift.settings import Settings
 
 from .image_wait import Parking
-from .pictures import PictureLoader
+from .pictures import Picture, PictureLoader
 from .scoring import Scorer
 from .thresholds import ThresholdPolicy
 
@@ -45,7 +50,9 @@ class Judge:
         observer: Observer | None = None,
         decoder: Decoder | None = None,
         parking: Parking | None = None,
+        matcher: Matcher | None = None,
     ) -> None:
+        self._matcher = matcher
         self._parking = parking
         self._observer = observer
         self._engine = engine
@@ -62,6 +69,8 @@ class Judge:
         """An `upload` takes the place of the post's own image."""
         while True:
             model, policy = await self.ready()
+            if self._matcher and not self._matcher.loaded.is_set():
+                await self._matcher.loaded.wait()
             self._judging += 1
             try:
                 return await self._judge(post, revision, upload, model, policy)
@@ -88,7 +97,7 @@ class Judge:
         return self._loaded
 
     async def _load(self) -> None:
-        card = await self._engine.card()
+        card = (await self._engine.card()).of_kind(ModelCard)
         changed = self._loaded is None or self._loaded[0].card.full_name != card.full_name
         if self._loaded is None or changed:
             model = Model(
@@ -109,29 +118,33 @@ class Judge:
         model: Model,
         policy: ThresholdPolicy,
     ) -> Verdict:
-        pictures = self._pictures
+        loader, matcher = self._pictures, self._matcher
         if upload is not None:
-            pictures = replace(pictures, source=UploadedImage(upload))
-        scorer, size = Scorer(model, post, self._observer), model.card.image_size
-        candidates = [await scorer.lead()]
-        statuses: list[ImageStatus] = ["not_needed"] * pictures.count(post)
-        decisive = (
-            scorer.has_english and max(candidates[0].scores) > model.card.calibration.decisive
-        )
-        if statuses and size and not decisive:
-            loaded = await pictures.load(post, size, scorer.drop_context)
-            statuses = [each if isinstance(each, str) else "used" for each in loaded]
-            candidates = [
-                await scorer.with_image(index, pixels)
-                for index, pixels in enumerate(loaded)
-                if not isinstance(pixels, str)
-            ] or candidates
+            loader = replace(loader, source=UploadedImage(upload))
+        scorer, decisive = Scorer(model, post, self._observer), model.card.calibration.decisive
+        lead = await scorer.lead()
+        size = None if scorer.has_english and max(lead.scores) > decisive else model.card.image_size
+        pictures: Sequence[Picture | ImageProblem] = [Picture(None, None)] * loader.count(post)
+        for_matching = bool(pictures and matcher and matcher.wants_pictures(post))
+        if pictures and (size or for_matching):
+            pictures = await loader.load(post, size, scorer.drop_context, for_matching=for_matching)
+        statuses = tuple(map(_status, pictures))
+        candidates = [
+            await scorer.with_image(index, picture.pixels)
+            for index, picture in enumerate(pictures)
+            if isinstance(picture, Picture) and picture.pixels is not None
+        ] or [lead]
         best = max(candidates + await scorer.other_windows(), key=lambda score: score.risk)
         scores = dict(zip(CLASSES[len(best.scores)], best.scores, strict=True))
         action, label = policy.decide(scores, best.risk, post.subreddit)
         if not scorer.has_english and "used" not in statuses:
             action, label = "allow", UNSURE
-        return Verdict(
+        matches: tuple[Match, ...] = ()
+        if matcher:
+            jpegs = [picture.jpeg if isinstance(picture, Picture) else None for picture in pictures]
+            matches = await matcher.find(post, jpegs, self._observer)
+        is_accused = action != "allow" or any(match.accuses for match in matches)
+        verdict = Verdict(
             id=post.id,
             revision=revision,
             model=model.card.full_name,
@@ -142,9 +155,17 @@ class Judge:
             action=action,
             label=label,
             image="used" if "used" in statuses else next(iter(statuses), "none"),
-            image_statuses=tuple(statuses),
+            image_statuses=statuses,
             image_index=best.image_index,
+            group=group_of(post, matches) if is_accused else None,
         )
+        return with_matches(verdict, matches) if matches else verdict
 
     def _posts_in_flight(self) -> int:
         return self._judging - len(self._parking or ())
+
+
+def _status(picture: Picture | ImageProblem) -> ImageStatus:
+    if isinstance(picture, str):
+        return picture
+    return "not_needed" if picture.pixels is None else "used"

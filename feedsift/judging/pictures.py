@@ -5,17 +5,26 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 from feedsift.common.observing import Observer, timed
 from feedsift.errors import ImageProblem, UnusableImage
 from feedsift.images.decoder import Decoder
 from feedsift.images.preparation import Pixels
 from feedsift.images.sources import ImageSource
+from feedsift.matching.matcher import VIEW_PIXELS
 from feedsift.records.post import Post
 
 from .image_wait import Parking, parked_while_slow
 
 JUDGED_IMAGES = 4
+
+
+class Picture(NamedTuple):
+    """As the model takes it, and as matching does. Each is None unless it was asked for."""
+
+    pixels: Pixels | None
+    jpeg: bytes | None
 
 
 @dataclass(frozen=True)
@@ -29,15 +38,19 @@ class PictureLoader:
         return min(self.source.count(post), JUDGED_IMAGES)
 
     async def load(
-        self, post: Post, size: int, on_parked: Callable[[], None]
-    ) -> list[Pixels | ImageProblem]:
-        """An image that is given up is `unavailable`. Those that came before it are kept."""
-        results: list[Pixels | ImageProblem] = ["unavailable"] * self.count(post)
+        self, post: Post, size: int | None, on_parked: Callable[[], None], *, for_matching: bool
+    ) -> list[Picture | ImageProblem]:
+        """An image that is given up is `unavailable`. Those that came before it are kept.
+
+        `size` is the model's, if it is to see them.
+        """
+        results: list[Picture | ImageProblem] = ["unavailable"] * self.count(post)
+        load = partial(self._picture, size=size, for_matching=for_matching)
 
         async def load_one(index: int) -> None:
-            results[index] = await self._pixels(post, index, size)
+            results[index] = await load(post, index)
             if index == 0 and post.image_fallback and isinstance(results[0], str):
-                other = await self._pixels(replace(post, images=(post.image_fallback,)), 0, size)
+                other = await load(replace(post, images=(post.image_fallback,)), 0)
                 results[0] = results[0] if isinstance(other, str) else other
 
         with suppress(TimeoutError):
@@ -49,10 +62,17 @@ class PictureLoader:
                 await (loads[0] if len(loads) == 1 else asyncio.gather(*loads))
         return results
 
-    async def _pixels(self, post: Post, index: int, size: int) -> Pixels | ImageProblem:
+    async def _picture(
+        self, post: Post, index: int, size: int | None, for_matching: bool
+    ) -> Picture | ImageProblem:
         try:
             with ExitStack() as in_use:
                 data = await timed(self.observer, "fetch", self.source.read(post, index, in_use))
-                return await timed(self.observer, "decode", self.decoder.prepare(data, size))
+                pixels = jpeg = None
+                if size:
+                    pixels = await timed(self.observer, "decode", self.decoder.prepare(data, size))
+                if for_matching:
+                    jpeg = await self.decoder.thumbnail(data, VIEW_PIXELS)
+                return Picture(pixels, jpeg)
         except UnusableImage as error:
             return error.problem

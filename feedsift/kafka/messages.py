@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from feedsift.records.bank_entry import Entry
 from feedsift.records.post import Deletion, Post
 from feedsift.settings import Settings
 
@@ -26,3 +27,7 @@ class Message(NamedTuple):
 def post_message(settings: Settings, post: Post | Deletion) -> Message:
     value = post.to_json() if isinstance(post, Post) or post.author else None
     return Message(settings.posts_topic, post.id.encode(), value)
+
+
+def entry_message(settings: Settings, entry: Entry) -> Message:
+    return Message(settings.banks_topic, entry.key, entry.to_json())

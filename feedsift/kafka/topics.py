@@ -61,7 +61,7 @@ def _wanted_config(settings: Settings, name: str, replicas: int) -> dict[str, st
         config["message.timestamp.type"] = "LogAppendTime"
     elif name == settings.dead_topic:
         config |= {"retention.ms": -1, "max.message.bytes": MAX_MESSAGE_BYTES}
-    elif name == settings.reviews_topic:
+    elif name in (settings.reviews_topic, settings.banks_topic):
         config = {"cleanup.policy": "compact", "max.compaction.lag.ms": 86_400_000}
     if replicas >= 3:
         # A write then counts only when two brokers have it, and one may still be down.
@@ -70,7 +70,7 @@ def _wanted_config(settings: Settings, name: str, replicas: int) -> dict[str, st
 
 
 def _create(admin: KafkaAdminClient, settings: Settings, name: str) -> None:
-    is_small = name in (settings.dead_topic, settings.reviews_topic)
+    is_small = name in (settings.dead_topic, settings.reviews_topic, settings.banks_topic)
 
     def request(replicas: int, config: dict[str, str], *, only_check: bool = False) -> None:
         partitions = 1 if is_small else settings.partitions

@@ -6,7 +6,7 @@ from typing import Literal
 
 import orjson
 
-from .verdict import JudgedPost, Review, ReviewKind, Verdict
+from .verdict import JudgedPost, Review, ReviewKind, Verdict, action_for, with_matches
 from .versioned import VersionedRecord
 
 
@@ -46,9 +46,8 @@ def _digest(*parts: str | None) -> str:
 
 def with_decision(verdict: Verdict, decision: Decision | None) -> Verdict:
     """Undoes any earlier review, and then applies this decision if it is about this content."""
-    if review := verdict.review:
-        original = {"action": review.model_action, "label": review.model_label, "review": None}
-        verdict = verdict.model_copy(update=original)
+    if verdict.review:
+        verdict = with_matches(verdict, verdict.matches)
     if not decision or decision.decision == "undo" or not decision.is_about(verdict.post):
         return verdict
     review = Review(
@@ -58,5 +57,5 @@ def with_decision(verdict: Verdict, decision: Decision | None) -> Verdict:
         model_action=verdict.action,
         model_label=verdict.label,
     )
-    action = "allow" if decision.label == "true" else "flag"
+    action = action_for(decision.label)
     return verdict.model_copy(update={"action": action, "label": decision.label, "review": review})

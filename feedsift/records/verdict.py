@@ -17,6 +17,7 @@ from pydantic import (
 from feedsift.errors import ImageProblem
 
 from .labels import NO_SIGNAL
+from .match import Match
 from .versioned import VersionedRecord
 
 Action = Literal["allow", "review", "flag"]
@@ -84,6 +85,16 @@ class Review(BaseModel):
     model_label: Annotated[str, AfterValidator(_never_true)]
 
 
+class Overruled(BaseModel):
+    """What overruled the model, and what that had said."""
+
+    model_config = ConfigDict(frozen=True)
+
+    by: Literal["match", "copy"]
+    model_action: Action
+    model_label: str
+
+
 def _statuses_in_format_1(verdict: dict[str, Any]) -> tuple[ImageStatus, ...]:
     return () if verdict.get("image", "none") == "none" else (verdict["image"],)
 
@@ -109,13 +120,52 @@ class Verdict(_PostRecord):
     image_index: int | None = Field(
         default_factory=lambda own: 0 if own.get("image") == "used" else None
     )
+    matches: tuple[Match, ...] = ()
+    # Set if a match changed the action, or moved the post up the queue.
+    overruled: Overruled | None = Field(None, exclude_if=lambda value: value is None)
+    # Queued posts with the same name here are copies of one another.
+    group: str | None = Field(None, exclude_if=lambda value: value is None)
     review: Review | None = None
 
     @model_validator(mode="after")
     def _only_a_moderator_says_true(self) -> Self:
-        if self.label == "true" and self.review is None:
+        if self.label == "true" and self.review is None and self.overruled is None:
             object.__setattr__(self, "label", NO_SIGNAL)
         return self
+
+    @property
+    def is_queued(self) -> bool:
+        """Whether it waits for a moderator. write.lua has the same rule."""
+        is_settled = self.review or (self.overruled and self.overruled.by == "copy")
+        return self.action != "allow" and not is_settled
+
+    @property
+    def urgency(self) -> float:
+        """Its place in the queue. A match goes before all that the model alone found."""
+        return self.risk + 2 if self.overruled else self.risk
+
+
+def action_for(decided_label: str) -> Action:
+    return "allow" if decided_label == "true" else "flag"
+
+
+def with_matches(verdict: Verdict, matches: tuple[Match, ...]) -> Verdict:
+    """Starts again from the model's own word, without any review, and applies these matches."""
+    own = verdict.overruled or verdict.review
+    action, label = (own.model_action, own.model_label) if own else (verdict.action, verdict.label)
+    changes: dict[str, Any] = {"action": action, "label": label, "overruled": None}
+    if copy := next((match for match in matches if match.kind == "copy" and match.rating), None):
+        overruled = Overruled(by="copy", model_action=action, model_label=label)
+        changes = {
+            "action": action_for(copy.rating or ""),
+            "label": copy.rating,
+            "overruled": overruled,
+        }
+    elif any(match.accuses for match in matches):
+        changes["overruled"] = Overruled(by="match", model_action=action, model_label=label)
+        if action == "allow":
+            changes |= {"action": "review", "label": "misleading"}
+    return verdict.model_copy(update=changes | {"matches": matches, "review": None})
 
 
 class DeletionMarker(_PostRecord):

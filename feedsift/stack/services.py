@@ -13,7 +13,7 @@ from feedsift.inference.repository import Repository
 from feedsift.settings import Settings, without_secrets
 
 from .processes import LOOPBACK, Service, accepts, feedsift_command, free_ports, interruptible
-from .shipped_models import prepare_model
+from .shipped_models import prepare_matcher, prepare_model
 from .triton import Ports, start_triton, wait_for_models
 from .triton_install import TritonUnsupported, install_triton
 
@@ -100,17 +100,18 @@ def _start_missing(stack: Stack, lasting: bool) -> None:
     uses_triton = stack.settings.engine == "triton"
     if "triton" in missing or not uses_triton:
         device = installation.device if installation else "cpu"
-        card = prepare_model(Repository(given.repository), given.model, device)
+        cards = [prepare_model(Repository(given.repository), given.model, device)]
+        cards += prepare_matcher(given)
     choices = zip(_USUAL_PORTS, free_ports(5), strict=True)
     kafka_port, redis_port, *triton_ports = (
         usual if lasting and not accepts(usual) else free for usual, free in choices
     )
     if installation:
-        ports, only = Ports(*triton_ports), None if lasting else given.model
+        ports, only = Ports(*triton_ports), [] if lasting else [card.name for card in cards]
         log = stack.folder / "triton.log"
         triton = stack.add(start_triton(installation, given, ports, log, only=only))
         with stderr.status("Starting Triton and warming up the model"):
-            wait_for_models(triton, ports.http, [card])
+            wait_for_models(triton, ports.http, cards)
         stack.overrides["triton"] = f"http://{LOOPBACK}:{ports.http}"
     if "kafka" in missing:
         stack.add(start_broker(kafka_port, stack.folder)).wait_until(lambda: accepts(kafka_port))

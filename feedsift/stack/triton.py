@@ -2,6 +2,7 @@
 
 import os
 import socket
+from collections.abc import Sequence
 from contextlib import suppress
 from http.client import HTTPConnection
 from ipaddress import ip_address
@@ -10,13 +11,13 @@ from typing import NamedTuple
 
 from feedsift.common.terminal import say, warn
 from feedsift.errors import FeedsiftError
-from feedsift.inference.card import ModelCard
+from feedsift.inference.card import Card
 from feedsift.inference.repository import Repository
 from feedsift.inference.triton_configs import Target
 from feedsift.settings import Settings
 
 from .processes import LOOPBACK, Service, interruptible
-from .shipped_models import prepare_model
+from .shipped_models import prepare_matcher, prepare_model
 from .triton_install import Installation, install_triton
 
 _LOADING_SECONDS = 1800
@@ -40,14 +41,16 @@ def start_triton(
     log: Path | None,
     *,
     host: str = LOOPBACK,
-    only: str | None = None,
+    only: Sequence[str] = (),
 ) -> Service:
-    """Serves the one model `only`, or else the whole repository as it changes."""
+    """Serves `only` these models, or else the whole repository as it changes."""
     repository, target = Repository(settings.repository), Target("python", settings.precision)
-    for name in [only] if only else repository.names():
+    for name in only or repository.names():
         try:
             repository.configure(name, target)
-            if triton.device == "cuda" and not repository.runs_on_gpu(repository.require(name)):
+            if triton.device == "cuda" and not repository.is_ready_for_gpu(
+                repository.require(name)
+            ):
                 warn(f"`{name}` runs on the CPU. To use the GPU, run `feedsift export` here again.")
         except (FeedsiftError, OSError) as error:
             if only:
@@ -67,8 +70,11 @@ def start_triton(
     for kind, port in ports._asdict().items():
         command += [f"--{kind}-address={host}", f"--{kind}-port={port}"]
     if only:
-        parts = (*repository.require(only).parts, "card")
-        command += ["--model-control-mode=explicit", *(f"--load-model={only}_{p}" for p in parts)]
+        command.append("--model-control-mode=explicit")
+        for name in only:
+            command += [
+                f"--load-model={name}_{p}" for p in (*repository.require(name).parts, "card")
+            ]
     else:
         command += ["--model-control-mode=poll", "--repository-poll-secs=2"]
         # One broken model, or a folder such as lost+found, must not take the others down.
@@ -99,9 +105,7 @@ def is_ready(port: int, model: str | None = None, host: str = LOOPBACK) -> bool:
         connection.close()
 
 
-def wait_for_models(
-    triton: Service, port: int, cards: list[ModelCard], host: str = LOOPBACK
-) -> None:
+def wait_for_models(triton: Service, port: int, cards: list[Card], host: str = LOOPBACK) -> None:
     """Raises if Triton has started without one of these models."""
     # Triton opens its ports only after it has tried to load every model.
     triton.wait_until(lambda: is_ready(port, host=host), _LOADING_SECONDS)
@@ -117,6 +121,7 @@ def serve_repository(settings: Settings, models: list[str], host: str, ports: Po
     """With no ports, only does what the first start would have to."""
     installation, repository = install_triton(settings), Repository(settings.repository)
     cards = [prepare_model(repository, name, installation.device) for name in models]
+    prepare_matcher(settings)
     if ports is None:
         return
     if not ip_address(socket.getaddrinfo(host, None)[0][4][0]).is_loopback:

@@ -14,11 +14,11 @@ _SENTENCE_END = re.compile(r"(?<=[.!?|])\s+|\n+")
 
 def english_windows(title: str, body: str | None) -> list[str]:
     """The model's answer to another language would be noise, so those pieces are left out."""
-    pieces = (window for text in (title, body) if text for window in _windows(text))
+    pieces = (window for text in (title, body) if text for window in windows_of(text))
     return list(islice(filter(is_english, pieces), MAX_WINDOWS))
 
 
-def _windows(text: str) -> Iterator[str]:
+def windows_of(text: str) -> Iterator[str]:
     """Whole sentences where they fit, so that none is judged by its half."""
     if len(text.split()) <= _WORDS:
         yield text

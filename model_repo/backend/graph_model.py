@@ -27,7 +27,7 @@ class TritonPythonModel:
         else:
             from .openvino_session import OpenVinoSession
 
-            if has_gpu:
+            if has_gpu and config["output"][0]["name"] == "logits":
                 triton.Logger.log_warn(f"{folder} has no {PROGRAM_FILE}, and runs on the CPU")
             instances = sum(group["count"] for group in config["instance_group"])
             share = max(1, len(os.sched_getaffinity(0)) // instances)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 # The int8 form of an image graph. Where a model has one, it lies beside `model.onnx`.
 INT8_FILE = "int8.xml"
+_OUTPUTS = {"logits", "context", "values"}
 
 
 class OpenVinoSession:
@@ -44,17 +45,24 @@ class OpenVinoSession:
 
     def __call__(self, inputs: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
         outputs = self._request.infer(inputs)
-        return {n: v for port, v in outputs.items() for n in port.names & {"logits", "context"}}
+        return {n: v for port, v in outputs.items() for n in port.names & _OUTPUTS}
 
 
 def _has_bf16(core: Any) -> bool:
+    """Intel's processors are slower in bfloat16 than in float32, unless they have AMX."""
+    if "GenuineIntel" in _cpu_info() and "amx_bf16" not in _cpu_info():
+        return False
     return _allowed("16") and "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
 
 def has_vnni() -> bool:
     """Without these instructions int8 is no faster, and its sums overflow."""
-    cpu = Path("/proc/cpuinfo")
-    return _allowed("16|VNNI") and cpu.exists() and "_vnni" in cpu.read_text()
+    return _allowed("16|VNNI") and "_vnni" in _cpu_info()
+
+
+def _cpu_info() -> str:
+    path = Path("/proc/cpuinfo")
+    return path.read_text() if path.exists() else ""
 
 
 def _allowed(instructions: str) -> bool:

@@ -11,6 +11,7 @@ from feedsift.common.terminal import progress_bars, warn
 from feedsift.errors import FeedsiftError
 from feedsift.images.sources import FolderImages
 from feedsift.inference.calibration import Floats
+from feedsift.inference.card import ModelCard
 from feedsift.inference.engine import Engine
 from feedsift.judging.in_order import judge_in_order
 from feedsift.judging.judge import Judge
@@ -99,7 +100,7 @@ async def evaluate(
     mix_of: Path | None,
 ) -> Evaluation:
     """Fetches nothing: a post has an image only if it is in `images`."""
-    card = await engine.card()
+    card = (await engine.card()).of_kind(ModelCard)
     ways = len(card.calibration.title.bias)
     judge = Judge(
         engine, FolderImages(images, settings.image_max_bytes), settings, wait_for_engine=False

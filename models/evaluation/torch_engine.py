@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from feedsift.inference.card import ModelCard, Part
+from feedsift.inference.card import Card, Part
 from feedsift.inference.engine import InProcessEngine
 from feedsift.model_repo.backend.splitting import Tensors
 from feedsift.models.accelerator import make_accelerator
@@ -25,7 +25,7 @@ class TorchEngine(InProcessEngine):
         network.to(self._device)
         self._graphs = {"title": TitleGraph(network), "image": ImageGraph(network)}
 
-    def _run(self, card: ModelCard, part: Part, inputs: Tensors) -> Tensors:
+    def _run(self, card: Card, part: Part, inputs: Tensors) -> Tensors:
         device = self._device
         with torch.no_grad(), self._precision():
             outputs = self._graphs[part](

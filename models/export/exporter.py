@@ -1,6 +1,5 @@
 """`feedsift export`: a checkpoint becomes a new version in a model repository."""
 
-import warnings
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -27,6 +26,7 @@ from feedsift.stack.samples import SAMPLES
 from .gpu_program import write_gpu_program
 from .graphs import ImageGraph, TitleGraph, card_of
 from .int8 import write_int8
+from .onnx_file import write_onnx
 
 TOLERANCE = 1e-3
 # Batches of three lengths, all different from the one that the graph is traced with.
@@ -66,7 +66,9 @@ def export(
     with TemporaryDirectory() as folder, stderr.status("Exporting and checking the graphs"):
         staged = Path(folder, "staged")
         ids = _ids(network, ("one two three four five six seven eight nine",) * 2)
-        _write(title, {"ids": ids}, staged / "title", _axes("ids", "context"))
+        write_onnx(
+            title, {"ids": ids}, ["logits", "context"], staged / "title", _axes("ids", "context")
+        )
         cases = [{"ids": _ids(network, titles)} for titles in _CHECK_TITLES]
         _check(title, staged / "title", cases)
         # Mask R-CNN's control flow depends on the picture, which `torch.export` cannot record.
@@ -78,7 +80,13 @@ def export(
             batch = 1 if _has_mask_rcnn(network) else 2
             example = {"context": title(ids[:batch])[1], "pixels": _pictures(batch, size)}
             axes = _axes("context") | {"pixels": {0: "batch"}}
-            _write(image, example, staged / "image", axes if batch > 1 else {"context": {1: "n"}})
+            write_onnx(
+                image,
+                example,
+                ["logits"],
+                staged / "image",
+                axes if batch > 1 else {"context": {1: "n"}},
+            )
             contexts = [title(**case)[1] for case in cases]
             cases = [{"context": c, "pixels": _pictures(len(c), size)} for c in contexts]
             _check(image, staged / "image", cases)
@@ -93,7 +101,7 @@ def export(
 def _sees_images(repository: Repository, name: str) -> bool:
     """A shipped model counts even before its first export."""
     if current := repository.newest(name):
-        return current.image_size is not None
+        return "image" in current.parts
     shipped = shipped_weights(name)
     return shipped is not None and Checkpoint.open(shipped).header.spec.architecture != "title"
 
@@ -114,24 +122,6 @@ def _has_mask_rcnn(network: Network) -> bool:
 
 def _axes(*names: str) -> dict[str, dict[int, str]]:
     return {name: {0: "batch", 1: f"{name}_tokens"} for name in names} | {"logits": {0: "batch"}}
-
-
-def _write(
-    graph: nn.Module, example: dict[str, Tensor], folder: Path, axes: dict[str, dict[int, str]]
-) -> None:
-    folder.mkdir(parents=True)
-    with warnings.catch_warnings(action="ignore"):
-        # The tracing exporter is several times faster here, and `_check` catches what it misses.
-        torch.onnx.export(
-            graph,
-            tuple(example.values()),
-            str(folder / "model.onnx"),
-            input_names=list(example),
-            output_names=["logits", "context"] if "ids" in example else ["logits"],
-            dynamic_axes=axes,
-            opset_version=17,
-            dynamo=False,
-        )
 
 
 def _check(module: nn.Module, folder: Path, cases: list[dict[str, Tensor]]) -> None:

@@ -9,13 +9,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from feedsift.errors import FeedsiftError
-from feedsift.inference.card import ModelCard
+from feedsift.inference.card import Card
 from feedsift.inference.repository import Repository
 from feedsift.inference.shipped import SHIPPED_VERSION, shipped_weights
 from feedsift.inference.triton_configs import Target
 
 
-def roll_back(repository: Repository, name: str, version: int | None, target: Target) -> ModelCard:
+def roll_back(repository: Repository, name: str, version: int | None, target: Target) -> Card:
     """Without `version`, goes one step back. Doing that again goes further, and never forward."""
     stored = repository.versions(name)
     if not stored:

@@ -18,7 +18,7 @@ from tests.support.models import command
 from tests.support.onnx_backend import open_session, read_config, refusals, warm_up_inputs
 from tests.support.servers import CACHE
 
-SHIPPED = sorted(path.stem for path in (TEMPLATES / "weights").iterdir())
+SHIPPED = sorted(path.stem for path in (TEMPLATES / "weights").glob("*.safetensors"))
 
 
 def weight_types(path):

@@ -100,7 +100,7 @@ def test_a_gpu_server_runs_a_version_that_was_exported_for_a_cpu(repository, tmp
     installation = install_server(settings)._replace(device="cuda")
     settings = settings.model_copy(update={"precision": "f32"})
     with triton.start_triton(
-        installation, settings, ports, tmp_path / "log", only="tiny"
+        installation, settings, ports, tmp_path / "log", only=["tiny"]
     ) as server:
         triton.wait_for_models(server, ports.http, [Repository(repository).newest("tiny")])
     assert "`tiny` runs on the CPU" in capsys.readouterr().err

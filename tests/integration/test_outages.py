@@ -9,6 +9,7 @@ from redis import Redis
 from feedsift.stack.processes import LOOPBACK, accepts, free_ports
 from feedsift.stack.triton import is_ready
 from tests.support import servers
+from tests.support.faulty import MAIN
 from tests.support.rig import eventually, wait_for_log
 from tests.support.usage import processes_of
 
@@ -106,26 +107,30 @@ def test_a_frozen_worker_that_lost_its_partition_brings_no_deleted_post_back(
         rig.close()
 
 
+def failing_once(rig, banks, posts, **settings):
+    """A worker whose first poll of the banks, and first of the posts, each run this code."""
+    program = f"""
+import kafka, struct, time
+poll, faults = kafka.KafkaConsumer.poll, {{False: {banks!r}, True: {posts!r}}}
+def broken(self, *arguments, **options):
+    exec(faults.pop(self.config["group_id"] is not None, ""))
+    return poll(self, *arguments, **options)
+kafka.KafkaConsumer.poll = broken
+{MAIN}"""
+    return rig.start([sys.executable, "-c", program, "worker"], **settings)
+
+
 def test_a_consumer_that_fails_in_an_unforeseen_way_is_replaced(rig):
-    fail_once = (
-        "import kafka, struct; C = kafka.KafkaConsumer; poll = C.poll\n"
-        "def broken(*_, **__): C.poll = poll; raise struct.error('empty assignment')\n"
-        "C.poll = broken; from feedsift.commands.main import main; main()"
-    )
     rig.send(*(rig.post(f"p{n}") for n in range(10)))
-    worker = rig.start([sys.executable, "-c", fail_once, "worker"])
+    worker = failing_once(rig, "raise struct.error('one')", "raise struct.error('another')")
     assert_all_judged(rig, 10)
-    assert "empty assignment" in worker.log.read_text()
+    assert all(f"error('{name}')" in worker.log.read_text() for name in ("one", "another"))
 
 
 def test_a_consumer_that_hangs_ends_the_worker(rig):
-    hang = (
-        "import kafka, time; kafka.KafkaConsumer.poll = lambda *a, **k: time.sleep(600);"
-        "from feedsift.commands.main import main; main()"
-    )
-    worker = rig.start([sys.executable, "-c", hang, "worker"], connect_seconds=1, session_seconds=3)
+    worker = failing_once(rig, *["time.sleep(600)"] * 2, connect_seconds=1, session_seconds=3)
     assert worker.process.wait(60) == 2
-    assert "never returned" in worker.log.read_text()
+    assert worker.log.read_text().count("never returned") == 2
 
 
 def test_a_killed_worker_leaves_no_decoder_behind(rig):

@@ -1,26 +1,12 @@
 """The review page, in real Chromium."""
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from feedsift.records.verdict import DeletionMarker
 from tests.support.rig import eventually
-from tests.support.tools import require_tool
 from tests.support.verdicts import verdict_of
 
 MARKUP = "<img src=x onerror=alert(1)> <b> my old dog </b>"
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture
-def page():
-    chromium = require_tool("chromium", "chromium-browser")
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page()
-        errors = []
-        page.on("pageerror", lambda error: errors.append(error))
-        yield page
-        assert errors == []
 
 
 def test_a_moderator_works_through_the_queue_by_keyboard(rig, page):

@@ -15,8 +15,8 @@ from tests.support.tools import needs_apache_kafka
 
 # A worker whose model fails on every title with this word, as a faulty version might.
 FAULTY = (
-    "import feedsift.text.tokenizing as t; clean = t.clean_title;"
-    f"t.clean_title = lambda title: clean(title).replace('cat', '{tiny.POISON}');"
+    "from feedsift.text.tokenizing import TitleTokenizer as T; call = T.__call__;"
+    f"T.__call__ = lambda self, title: call(self, title.replace('cat', '{tiny.POISON}'));"
     "from feedsift.commands.main import main; main()"
 )
 

@@ -46,7 +46,7 @@ def classify(titles, *options):
 
 
 def test_the_demo_flags_the_fakes_allows_the_rest_and_leaves_no_process(tmp_path):
-    done = run("demo", env=DEFAULTS | {"TEST_MARKER": str(tmp_path)})
+    done = run("demo", env=DEFAULTS | {"TEST_MARKER": str(tmp_path), "FEEDSIFT_MATCHER": ""})
     assert done.returncode == 0, done.stderr
     rows = {
         line.split()[0]: line.split()[1:5] for line in done.stdout.splitlines() if "demo-" in line
@@ -56,6 +56,8 @@ def test_the_demo_flags_the_fakes_allows_the_rest_and_leaves_no_process(tmp_path
     assert {rows[f"demo-{name}"][0] for name in ("question", "news", "chart", "tomatoes")} == {
         "allow"
     }
+    lines = {line.split()[0]: line for line in done.stdout.splitlines() if "demo-" in line}
+    assert "(image match)" in lines["demo-repost"] and "(claim match)" in lines["demo-onion"]
     assert any(row[3] == "used" for row in rows.values())
     assert "stand-in for Apache Kafka" in done.stderr
     assert processes_with(str(tmp_path)) == []

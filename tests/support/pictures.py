@@ -1,7 +1,8 @@
-"""Small files that take much memory to decode."""
+"""Pictures for tests: small files that take much memory to decode, and stand-ins for photos."""
 
 import struct
 
+import numpy as np
 from PIL import Image
 
 from .network import encoded
@@ -30,3 +31,14 @@ LARGEST = {
     "webp": lambda: blank_webp(4500),
     "avif": lambda: encoded(Image.new("RGBA", (3800, 3800)), "AVIF", subsampling="4:4:4", speed=10),
 }
+
+
+def scene(seed):
+    """Soft blobs of colour, with as much detail as a photo."""
+    random = np.random.default_rng(seed)
+    layers = (
+        Image.fromarray(random.integers(0, 255, (n * 3, n * 4, 3), np.uint8)) for n in (2, 6, 16)
+    )
+    return Image.fromarray(
+        np.mean([layer.resize((480, 360)) for layer in layers], 0).astype(np.uint8)
+    )

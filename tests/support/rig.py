@@ -61,6 +61,7 @@ class Rig(contextlib.ExitStack):
             "verdicts_topic": f"{name}-verdicts",
             "dead_topic": f"{name}-dead",
             "reviews_topic": f"{name}-reviews",
+            "banks_topic": f"{name}-banks",
             "group": name,
             "redis_prefix": name,
             "partitions": 3,

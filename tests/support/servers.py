@@ -82,7 +82,7 @@ class ReplicatedRedis(contextlib.ExitStack):
         self.master.wait_until(lambda: master.info().get("slave0", {}).get("state") == "online")
 
 
-def start_triton(repository, folder, only=None):
+def start_triton(repository, folder, *only):
     ports = triton.Ports(*free_ports(3))
     settings = Settings(model_repo=repository, cache_dir=CACHE, precision="f32")
     log = folder / f"triton-{ports.http}.log"

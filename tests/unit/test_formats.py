@@ -24,6 +24,7 @@ def test_what_version_1_stored_still_opens_whole():
     verdict = STORED["verdict"]
     post = verdict["post"] | new | {"images": [verdict["post"]["image_url"]]}
     expected = verdict | {"schema": 2, "post": post, "image_statuses": ["used"], "image_index": 0}
+    expected["matches"] = []
     assert opened(parse_outcome, verdict) == expected
 
 

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from contextlib import closing
+from datetime import datetime
 
 import orjson
 
@@ -23,14 +24,19 @@ async def current_model(settings: Settings) -> str:
         return (await engine.card()).full_name
 
 
-def rescore(settings: Settings, model: str | None, *, dry_run: bool) -> None:
-    """Resends the posts whose image may be there by now, or that `model` did not judge."""
+def rescore(
+    settings: Settings, model: str | None, since: datetime | None, *, dry_run: bool
+) -> None:
+    """Resends the posts whose image may be there by now, or that `model` did not judge.
+
+    With `since`, it also resends every post that came after that time.
+    """
     reasons = Counter[str]()
     with closing(VerdictStore(settings)) as store, open_resender(settings) as resend:
         for page in store.scan():
             batch = []
             for verdict in map(parse_verdict, page):
-                if verdict and (reason := _reason(verdict, model)):
+                if verdict and (reason := _reason(verdict, model, since)):
                     reasons[reason] += 1
                     post = orjson.dumps(
                         {OWN_FORMAT: 1, "id": verdict.id, **verdict.post.model_dump()}
@@ -44,7 +50,7 @@ def rescore(settings: Settings, model: str | None, *, dry_run: bool) -> None:
         say(f"{count:>9,} {reason}")
 
 
-def _reason(verdict: Verdict, model: str | None) -> str | None:
+def _reason(verdict: Verdict, model: str | None, since: datetime | None) -> str | None:
     if "unavailable" in verdict.image_statuses:
         return "whose image was unavailable"
     # A CDN may not have had a new post's file yet. After a later try, `gone` is final.
@@ -53,6 +59,8 @@ def _reason(verdict: Verdict, model: str | None) -> str | None:
         return "whose image was not found while the post was new"
     if model and _weights(verdict.model) != _weights(model):
         return f"judged by {verdict.model}"
+    if since and verdict.revision.timestamp_ms >= 1000 * since.timestamp():
+        return "that may match other entries now"
     return None
 
 

@@ -10,6 +10,7 @@ from feedsift.inference.engines import open_engine
 from feedsift.judging.judge import Judge
 from feedsift.kafka.posts import PostDecoder, is_sites_own_topic
 from feedsift.kafka.sending import Sender
+from feedsift.matching.following import open_following_matcher
 from feedsift.settings import Settings
 from feedsift.worker.crash_guard import CrashGuard
 from feedsift.worker.dead_letters import DeadLetters
@@ -43,7 +44,11 @@ async def _open_pipeline(settings: Settings, exits: AsyncExitStack) -> Pipeline:
     settings = settings.model_copy(update={"exactly_once": False})
     engine = await exits.enter_async_context(open_engine(settings))
     images = WebImages(await exits.enter_async_context(ImageFetcher(settings)))
-    judge, limits = Judge(engine, images, settings, wait_for_engine=True), SizeLimits(settings)
+    matcher, limits = (
+        await exits.enter_async_context(open_following_matcher(settings)),
+        SizeLimits(settings),
+    )
+    judge = Judge(engine, images, settings, wait_for_engine=True, matcher=matcher)
     sinks, dead_letters = Sinks(settings, limits, lambda: 0), DeadLetters(settings, limits)
     guard = CrashGuard(judge, asyncio.Event())
     return Pipeline(PostDecoder(settings), judge, sinks, dead_letters, guard, shadow=None)

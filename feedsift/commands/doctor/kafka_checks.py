@@ -28,6 +28,7 @@ def check_kafka(settings: Settings) -> Iterator[Finding]:
         settings.dead_topic: "WRITE",
         # A worker erases the decision on a post that is deleted.
         settings.reviews_topic: "WRITE",
+        settings.banks_topic: "READ",
     }
     readable = set()
     with open_admin(settings) as admin:
@@ -38,7 +39,7 @@ def check_kafka(settings: Settings) -> Iterator[Finding]:
             except TopicAuthorizationFailedError:
                 topic = {"authorized_operations": [], "partitions": []}
             if topic is None:
-                if name != settings.reviews_topic:
+                if name not in (settings.reviews_topic, settings.banks_topic):
                     yield "warn", f"There is no topic `{name}` yet. A worker creates it, if it may."
             elif not _may(topic, right):
                 yield "FAIL", f"This user may not {right.lower()} `{name}`. Grant it {right} there."
@@ -84,7 +85,14 @@ def _may_join(admin: KafkaAdminClient, group: str) -> bool:
 
 
 def _check_settings(settings: Settings, name: str, config: dict[str, str]) -> Iterator[Finding]:
-    if name != settings.reviews_topic and "compact" in config.get("cleanup.policy", ""):
+    is_for_ever = name in (settings.reviews_topic, settings.banks_topic)
+    if (
+        is_for_ever
+        and "delete" in config.get("cleanup.policy", "")
+        and config.get("retention.ms") != "-1"
+    ):
+        yield "warn", f"`{name}` drops its old records. Set cleanup.policy=compact."
+    if not is_for_ever and "compact" in config.get("cleanup.policy", ""):
         problem = f"`{name}` is compacted, which can keep an older record over a newer one"
         yield "warn", f"{problem}. Set cleanup.policy=delete."
     if name == settings.posts_topic and config.get("message.timestamp.type") == "CreateTime":

@@ -28,7 +28,7 @@ spec:
       initContainers:
         - name: export
           image: {{ .Values.images.models | quote }}
-          args: [export, {{ .Values.model | quote }}, --model-repo, /models, --backend, {{ .Values.triton.backend | quote }}]
+          args: [export, {{ .Values.model | quote }}, {{ .Values.settings.FEEDSIFT_MATCHER | default "matcher" | replace "none" "matcher" | quote }}, --model-repo, /models, --backend, {{ .Values.triton.backend | quote }}]
           securityContext: {{- include "feedsift.container" . | nindent 12 }}
           volumeMounts: [{ name: models, mountPath: /models }]
       {{- end }}

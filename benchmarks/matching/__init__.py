@@ -1,0 +1,1 @@
+"""Measures what matching finds, through `feedsift classify --bank`."""

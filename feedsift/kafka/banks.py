@@ -1,0 +1,78 @@
+"""Reads the banks topic from its start, and then follows it."""
+
+import time
+from typing import Any, NamedTuple
+
+from feedsift.errors import FeedsiftError, Unavailable
+from feedsift.settings import Settings
+
+from .connection import translate_errors
+from .reading import open_consumer, partitions_of
+from .topics import ensure_topics
+
+_RECHECK_SECONDS = 10
+
+
+class Changes(NamedTuple):
+    # Keys and values. A value of None removes its key.
+    records: list[tuple[bytes, bytes | None]]
+    # Whether these are the topic's first, so that whatever was read before no longer counts.
+    is_start: bool
+    is_caught_up: bool
+
+
+class BankReader:
+    """Not thread-safe. After `Unavailable` it can be used again."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._consumer: Any = None
+        self._ends: dict[Any, int] = {}
+        self._checked_at = 0.0
+
+    def read(self) -> Changes:
+        try:
+            return self._read()
+        except FeedsiftError:
+            raise
+        except Exception as error:
+            # kafka-python lets errors of any type out, and its consumer may then be unusable.
+            self.close()
+            raise Unavailable(f"reading the banks failed ({error!r})") from error
+
+    def _read(self) -> Changes:
+        with translate_errors(self._settings):
+            if is_start := self._consumer is None or self._was_made_again():
+                self._open()
+            polled = self._consumer.poll(50, 2000)
+            records = [(r.key, r.value) for some in polled.values() for r in some if r.key]
+            places = self._ends.items()
+            return Changes(records, is_start, all(self._position(p) >= end for p, end in places))
+
+    def close(self) -> None:
+        consumer, self._consumer = self._consumer, None
+        if consumer:
+            consumer.close()
+
+    def _open(self) -> None:
+        self.close()
+        ensure_topics(self._settings, self._settings.banks_topic)
+        consumer = open_consumer(self._settings, max_partition_fetch_bytes=8 * 2**20)
+        try:
+            consumer.assign(partitions := partitions_of(consumer, self._settings.banks_topic))
+            self._ends, self._checked_at = consumer.end_offsets(partitions), time.monotonic()
+        except BaseException:
+            consumer.close()
+            raise
+        self._consumer = consumer
+
+    def _position(self, partition: Any) -> int:
+        return self._consumer.position(partition, 1000) or 0
+
+    def _was_made_again(self) -> bool:
+        if time.monotonic() - self._checked_at < _RECHECK_SECONDS:
+            return False
+        self._checked_at, known = time.monotonic(), [*self._ends]
+        if not known or not partitions_of(self._consumer, self._settings.banks_topic):
+            return True
+        return any(end < self._position(p) for p, end in self._consumer.end_offsets(known).items())

@@ -1,0 +1,61 @@
+"""Reads the text in a picture, with RapidOCR's networks."""
+
+import asyncio
+from itertools import groupby
+
+import cv2
+import numpy as np
+from rapidocr.ch_ppocr_det.utils import DBPostProcess
+
+from feedsift.inference.card import LINE_PIXELS
+from feedsift.inference.matcher import MatcherNetworks
+
+from .views import Array, View, fitted
+
+_PAGE_SIDE = 640
+# Pages and lines are padded to a multiple of this, so that the networks meet few shapes.
+_STEP = 160
+_LONGEST_LINE = 10 * _STEP
+_MOST_LINES = 24
+# The total length of what looks like lines of text, in their own heights. A word is about three.
+_LEAST_TEXT = 14
+_FIND_LINES = DBPostProcess(box_thresh=0.5, unclip_ratio=1.6, use_dilation=True)
+
+
+def may_hold_text(view: View) -> bool:
+    """A test of a few milliseconds, for flat strips of sharp upright edges."""
+    grey = cv2.cvtColor(fitted(view.whole, _PAGE_SIDE), cv2.COLOR_RGB2GRAY)
+    edges = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((1, 3), np.uint8)) > 80
+    strips = cv2.morphologyEx(edges.astype(np.uint8), cv2.MORPH_CLOSE, np.ones((1, 17), np.uint8))
+    _, _, width, height, area = cv2.connectedComponentsWithStats(strips)[2][1:].T
+    is_line = (
+        (height >= 6) & (height <= 80) & (width > 2.5 * height) & (area > 0.45 * width * height)
+    )
+    return bool((width / height)[is_line].sum() >= _LEAST_TEXT)
+
+
+async def read_text(view: View, networks: MatcherNetworks) -> str:
+    page = fitted(view.whole, _PAGE_SIDE)
+    heat = await networks.of_pixels("detect", _padded(page, rows=True))
+    lines = await asyncio.to_thread(_cut_lines, view.whole, heat[: len(page), : page.shape[1]])
+    read = await asyncio.gather(*(networks.of_pixels("read", line) for line in lines))
+    alphabet = ["", *networks.card.alphabet]
+    # A character is given for as many steps as it is wide, and class 0 lies between two.
+    return " ".join("".join(alphabet[int(c)] for c, _ in groupby(line)) for line in read)
+
+
+def _cut_lines(pixels: Array, heat: Array) -> list[Array]:
+    corners, _ = _FIND_LINES(np.ascontiguousarray(heat)[None, None], pixels.shape[:2])
+    boxes = [cv2.boundingRect(np.asarray(each, np.int32)) for each in corners]
+    boxes = sorted(boxes, key=lambda box: -box[2])[:_MOST_LINES]
+    lines = []
+    for left, top, width, height in sorted(boxes, key=lambda box: (box[1] + box[3] // 2, box[0])):
+        length = min(_LONGEST_LINE, max(1, LINE_PIXELS * width // height))
+        line = pixels[top : top + height, left : left + width]
+        lines.append(_padded(cv2.resize(line, (length, LINE_PIXELS)), rows=False))
+    return lines
+
+
+def _padded(pixels: Array, *, rows: bool) -> Array:
+    below, beside = -len(pixels) % _STEP if rows else 0, -pixels.shape[1] % _STEP
+    return np.pad(pixels, [(0, below), (0, beside), (0, 0)], constant_values=127)
