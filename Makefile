@@ -9,7 +9,7 @@ demo: .venv/installed-all
 	@$(BIN)/feedsift demo $(if $(MODEL),--model $(MODEL))
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	FEEDSIFT_TEST_SLOW=$(SLOW) $(BIN)/pytest --numprocesses 3 --dist loadfile
 
 unit: .venv/installed-dev
 	$(BIN)/pytest tests/unit

@@ -14,9 +14,10 @@ from fastapi.staticfiles import StaticFiles
 from feedsift.errors import FeedsiftError, Unavailable
 from feedsift.settings import Settings
 
-from . import bank_routes, review_routes, verdict_routes
+from . import bank_routes, page_routes, review_routes, verdict_routes
 from .access import Gate
 from .backend import open_backend
+from .reviews import Conflict
 
 
 def create_app(settings: Settings) -> FastAPI:
@@ -35,14 +36,14 @@ def create_app(settings: Settings) -> FastAPI:
     )
     app.state.settings = settings
     app.add_middleware(Gate, hosts=settings.console_hosts)
-    app.include_router(verdict_routes.router, prefix="/api")
-    app.include_router(review_routes.router, prefix="/api")
-    app.include_router(bank_routes.router, prefix="/api")
+    for routes in (verdict_routes, review_routes, page_routes, bank_routes):
+        app.include_router(routes.router, prefix="/api")
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
 
     @app.exception_handler(FeedsiftError)
     async def explain(_: Request, error: FeedsiftError) -> JSONResponse:
-        return JSONResponse({"detail": str(error)}, 503 if isinstance(error, Unavailable) else 422)
+        status = {Unavailable: 503, Conflict: 409}.get(type(error), 422)
+        return JSONResponse({"detail": str(error)}, status)
 
     @app.exception_handler(RequestValidationError)
     async def name_the_fields(_: Request, error: RequestValidationError) -> JSONResponse:

@@ -2,8 +2,8 @@
 
 import asyncio
 import threading
-from collections.abc import AsyncIterator
-from contextlib import ExitStack, asynccontextmanager, closing, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import ExitStack, asynccontextmanager, closing
 from functools import cached_property
 from typing import Annotated
 
@@ -29,9 +29,10 @@ from feedsift.records.verdict import Revision, Verdict
 from feedsift.settings import Settings
 
 from .copies import Copies
-from .reviews import Reviews
+from .outbox import Outbox
+from .writing import Writer
 
-_LAG_EVERY_SECONDS = 3
+_WATCH_EVERY_SECONDS = 3
 _THUMBNAIL_PIXELS = 640
 
 
@@ -43,7 +44,7 @@ class Backend:
         self._fetcher = fetcher
         self.client = AsyncClient(settings=settings)
         self.store = VerdictStore(settings)
-        self.reviews = Reviews(self.store)
+        self.writer = Writer(self.store)
         self.judge = Judge(engine, WebImages(fetcher), settings, wait_for_engine=False)
         self.matcher = matcher
         self._matching_judge = Judge(
@@ -54,7 +55,11 @@ class Backend:
             decoder=self.judge.decoder,
             matcher=matcher,
         )
-        self.copies = Copies(self.store, self.reviews, self.thumbnail)
+        self.outbox = Outbox(
+            self.store, self.writer, Copies(self.store, self.writer, self.thumbnail)
+        )
+        self.problems: set[str] = set()
+        self._engine = engine
         self.lag: int | None = None
         self._sender = Sender(settings, settings.posts_topic)
         self._sending = threading.Lock()
@@ -87,16 +92,32 @@ class Backend:
     def _is_sites_own_topic(self) -> bool:
         return is_sites_own_topic(self.settings)
 
-    async def watch_lag(self) -> None:
+    async def watch_kafka(self) -> None:
+        async def look() -> None:
+            try:
+                self.lag = await in_background(lag_of, self.settings)
+            except Unavailable:
+                self.lag = None
+                raise
+
+        await self._watch(
+            look, "Kafka is not answering. Decisions are kept, and sent when it is back."
+        )
+
+    async def watch_model(self) -> None:
+        await self._watch(self._engine.card, "The model is not answering, so new posts wait.")
+
+    async def _watch(self, look: Callable[[], Awaitable[object]], problem: str) -> None:
         while True:
-            lag = None
-            with suppress(Unavailable):
-                lag = await in_background(lag_of, self.settings)
-            self.lag = lag
-            await asyncio.sleep(_LAG_EVERY_SECONDS)
+            try:
+                await look()
+                self.problems.discard(problem)
+            except FeedsiftError:
+                self.problems.add(problem)
+            await asyncio.sleep(_WATCH_EVERY_SECONDS)
 
     def close(self) -> None:
-        for part in (self._sender, self.reviews, self.store):
+        for part in (self._sender, self.writer, self.store):
             part.close()
 
 
@@ -108,11 +129,17 @@ async def open_backend(settings: Settings) -> AsyncIterator[Backend]:
         open_following_matcher(settings) as matcher,
     ):
         with closing(Backend(settings, engine, fetcher, matcher)) as backend:
-            watching = asyncio.create_task(backend.watch_lag())
+            tasks = [
+                *map(
+                    asyncio.create_task,
+                    (backend.watch_kafka(), backend.watch_model(), backend.outbox.run()),
+                )
+            ]
             try:
                 yield backend
             finally:
-                watching.cancel()
+                for task in tasks:
+                    task.cancel()
                 await backend.client.close()
 
 

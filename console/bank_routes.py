@@ -14,6 +14,7 @@ from feedsift.matching.importing import bank_name
 from feedsift.matching.matcher import KEPT_PIXELS
 from feedsift.records.bank_entry import Entry, entry_key
 from feedsift.records.match import Match
+from feedsift.records.verdict import Verdict
 
 from .access import Moderator, Reader
 from .backend import Services
@@ -40,19 +41,23 @@ class Addition(BaseModel):
     url: str | None = Field(None, max_length=4096)
 
 
-@router.get("/evidence/{post:path}")
-async def evidence(post: str, services: Services, _: Reader) -> Evidence:
-    verdict, known = await services.known(post), []
+def known_entries(verdict: Verdict, services: Services) -> list[Known]:
+    known = []
     for match in verdict.matches:
         entry = services.matcher.banks.get(entry_key(match.bank, match.entry))
         details = entry.model_dump(include={"claim", "title"}) if entry else {}
         known.append(Known(**dict(match), **details, has_picture=bool(entry and entry.picture)))
-    members = []
+    return known
+
+
+@router.get("/evidence/{post:path}")
+async def evidence(post: str, services: Services, _: Reader) -> Evidence:
+    verdict, members = await services.known(post), []
     if verdict.group:
         query = group_members(services.store.keys, verdict.group)
         members = await in_background(services.store.run, query)
     titles = dict.fromkeys(member.post.title for member in members)
-    return Evidence(matches=known, wordings=[*titles][:_WORDINGS_SHOWN])
+    return Evidence(matches=known_entries(verdict, services), wordings=[*titles][:_WORDINGS_SHOWN])
 
 
 @router.get("/known-picture", responses={200: {"content": {"image/jpeg": {}}}})
@@ -78,6 +83,7 @@ async def add_to_bank(post: str, addition: Addition, services: Services, _: Mode
     entry = Entry(
         bank=bank_name(addition.bank),
         id=verdict.id,
+        is_a_post=True,
         claim=None if picture else words,
         title=words if picture else None,
         picture=picture,
@@ -86,6 +92,6 @@ async def add_to_bank(post: str, addition: Addition, services: Services, _: Mode
     )
     if not picture and not is_searchable_claim(entry):
         raise FeedsiftError("the post has too few words to be a claim")
-    await in_background(services.reviews.put_entry, *await services.matcher.with_vectors([entry]))
+    await in_background(services.writer.put_entry, *await services.matcher.with_vectors([entry]))
     kind = "image" if picture else "claim"
     return Known(bank=entry.bank, entry=entry.id, kind=kind, score=1, rating=entry.rating)

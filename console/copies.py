@@ -5,9 +5,9 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import suppress
 from typing import Any
 
+from feedsift.cache.decisions import read_decision
 from feedsift.cache.filters import Selection
 from feedsift.cache.listing import MAX_PAGE, copies_of, group_members, riskiest_first
-from feedsift.cache.queries import get_verdicts
 from feedsift.cache.store import VerdictStore
 from feedsift.common.logs import log
 from feedsift.common.retrying import in_background
@@ -19,7 +19,7 @@ from feedsift.records.bank_entry import Entry
 from feedsift.records.match import DECISIONS
 from feedsift.records.verdict import Verdict, with_matches
 
-from .reviews import Reviews
+from .writing import Writer
 
 # By then every worker has the change, and has stored what it judged without it.
 _WORKERS_KNOW_SECONDS = 6
@@ -34,10 +34,10 @@ class Copies:
     def __init__(
         self,
         store: VerdictStore,
-        reviews: Reviews,
+        writer: Writer,
         thumbnail: Callable[[str, int], Awaitable[bytes]],
     ) -> None:
-        self._store, self._reviews, self._thumbnail = store, reviews, thumbnail
+        self._store, self._writer, self._thumbnail = store, writer, thumbnail
         self._following: dict[str, asyncio.Task[None]] = {}
 
     async def settle(self, decided: Verdict) -> None:
@@ -51,29 +51,28 @@ class Copies:
         entry = Entry(
             bank=DECISIONS,
             id=decided.id,
+            is_a_post=True,
             rating=decided.label,
             wordings=tuple(wordings)[:_MOST_WORDINGS],
             image_urls=decided.post.images,
         )
-        await in_background(self._reviews.put_entry, entry)
+        await in_background(self._writer.put_entry, entry)
         await self._mark(members, entry)
         self._follow(decided.id, self._settle_the_rest(decided, entry))
 
     async def unsettle(self, post_id: str) -> None:
         await self._stop(post_id)
-        await in_background(self._reviews.remove_entry, DECISIONS, post_id)
+        await in_background(self._writer.remove_entry, DECISIONS, post_id)
         await self._unmark(post_id)
         self._follow(post_id, self._unmark(post_id, after_seconds=_WORKERS_KNOW_SECONDS))
 
     async def _settle_the_rest(self, decided: Verdict, entry: Entry) -> None:
         if picture := await self._picture(decided, KEPT_PIXELS):
             entry = entry.model_copy(update={"picture": picture})
-            await in_background(self._reviews.put_entry, entry)
+            await in_background(self._writer.put_entry, entry)
             # A worker may have removed the entry with its post, while the picture was on its way.
-            if (await in_background(self._store.run, get_verdicts(self._store.keys, [entry.id])))[
-                0
-            ] is None:
-                await in_background(self._reviews.remove_entry, DECISIONS, entry.id)
+            if await in_background(read_decision, self._store, entry.id) is None:
+                await in_background(self._writer.remove_entry, DECISIONS, entry.id)
         for pause in (0, _WORKERS_KNOW_SECONDS):
             await asyncio.sleep(pause)
             await self._mark(await in_background(self._members, decided), entry)
@@ -107,7 +106,7 @@ class Copies:
             with_matches(v, (copy, *(m for m in v.matches if m.kind != "copy"))) for v in verdicts
         ]
         await in_background(
-            self._reviews.rewrite,
+            self._writer.rewrite,
             [new for new, old in zip(changed, verdicts, strict=True) if new != old],
         )
 
@@ -115,7 +114,7 @@ class Copies:
         await asyncio.sleep(after_seconds)
         copies = await in_background(self._store.run, copies_of(self._store.keys, post_id))
         changed = [with_matches(v, tuple(m for m in v.matches if m.kind != "copy")) for v in copies]
-        await in_background(self._reviews.rewrite, changed)
+        await in_background(self._writer.rewrite, changed)
 
     async def _picture(self, verdict: Verdict, size: int) -> bytes | None:
         with suppress(UnusableImage):

@@ -1,108 +1,116 @@
-"""What the review page needs beyond verdicts."""
+"""Deciding on posts, and keeping moderators out of each other's way."""
 
-import asyncio
-import time
-from typing import Annotated
+from datetime import UTC, datetime
+from typing import Annotated, Any
 
-from fastapi import APIRouter, HTTPException, Query, Response
-from pydantic import Base64Bytes, BaseModel
+from fastapi import APIRouter, Query, Response
+from pydantic import BaseModel, Field
 
-from feedsift.cache.activity import PERIOD_SECONDS, label_counts
-from feedsift.cache.listing import queue_length
-from feedsift.errors import UnusableImage
-from feedsift.records.post import Post, parse_post
+from feedsift.cache.decisions import read_decision
+from feedsift.cache.listing import MAX_PAGE
+from feedsift.cache.presence import claim_first_free, holders_of
+from feedsift.common.retrying import in_background
+from feedsift.records.decision import Decision, Step
+from feedsift.records.links import id_from_reference
 from feedsift.records.verdict import ReviewKind, Revision, Verdict
 
-from .access import Moderator, Reader, User
+from .access import Moderator, Reader
 from .backend import Services
-from .reasons import Reasons, reasons_for
+from .reviews import decide
 
 router = APIRouter()
-
-
-class Overview(BaseModel):
-    user: User
-    posts_per_second: float
-    # None while Kafka does not answer.
-    lag: int | None
-    queued: int
-    # Verdicts by label for each ten seconds of the last half hour, keyed by their start.
-    labels: dict[int, dict[str, int]]
+_KAFKA_SECONDS = 2
+_ANSWERS: dict[int | str, Any] = {
+    202: {"model": Verdict, "description": "Stored, and sent on to Kafka once that answers"},
+    409: {"description": "Nothing was stored, because the post is not as you saw it"},
+}
 
 
 class Choice(BaseModel):
     decision: ReviewKind
     label: str | None = None
-    # The revision that the moderator saw. If it has changed since, nothing is decided.
-    revision: Revision | None = None
+    note: str | None = Field(None, max_length=1000)
+    revision: Revision | None = Field(None, description="The one that you saw")
+    sequence: int | None = Field(
+        None, description="The one that you saw; needed to overrule a colleague"
+    )
+    request_id: str | None = Field(None, max_length=64, description="Makes it safe to send twice")
 
 
-class Trial(BaseModel):
-    title: str = ""
-    body: str | None = None
-    image_url: str | None = None
-    image_base64: Base64Bytes | None = None
+class Claim(BaseModel):
+    """A post is named here by its `group`, or else by its id."""
+
+    tab: str = Field(max_length=64, description="Tells one moderator's windows apart")
+    wanted: list[str] = Field(
+        [], max_length=MAX_PAGE, description="The first that is free is claimed"
+    )
+    left: str | None = None
+    shown: list[str] = Field([], max_length=MAX_PAGE)
 
 
-@router.get("/overview")
-def overview(services: Services, user: Reader) -> Overview:
-    labels = services.store.run(label_counts(services.store.keys))
-    recent = [*labels][-2:]
-    seconds = max(time.time() - recent[0], PERIOD_SECONDS)
-    rate = sum(sum(labels[start].values()) for start in recent) / seconds
-    queued = services.store.run(queue_length(services.store.keys))
-    return Overview(
-        user=user, posts_per_second=rate, lag=services.lag, queued=queued, labels=labels
+class Claimed(BaseModel):
+    claimed: str | None
+    # Who else has which of the shown posts open.
+    holders: dict[str, str]
+
+
+@router.put("/reviews/{post:path}", responses=_ANSWERS)
+async def review(
+    post: str, choice: Choice, response: Response, services: Services, user: Moderator
+) -> Verdict:
+    """Overrules the model, for this post and its copies."""
+    fields = choice.model_dump(include={"decision", "note", "request_id"})
+    step = Step(**fields, label=choice.label or "", by=user.name, at=datetime.now(UTC))
+    return await _take(post, step, choice.revision, choice.sequence, response, services)
+
+
+@router.delete("/reviews/{post:path}", responses=_ANSWERS)
+async def undo(
+    post: str,
+    response: Response,
+    services: Services,
+    user: Moderator,
+    request_id: Annotated[str | None, Query(max_length=64)] = None,
+) -> Verdict:
+    """Takes back your own decision. One that it had replaced holds again."""
+    step = Step(
+        decision="undo", label="", by=user.name, at=datetime.now(UTC), request_id=request_id
+    )
+    return await _take(post, step, None, None, response, services)
+
+
+@router.get("/history/{post:path}")
+async def history(post: str, services: Services, _: Reader) -> tuple[Step, ...]:
+    """Who decided what and when, the oldest first. It outlasts a removal, but not an erasure."""
+    verdict = await services.client.get(post)
+    post_id = verdict.id if verdict else id_from_reference(post)
+    stored = await in_background(read_decision, services.store, post_id)
+    return Decision.parse(stored).steps if stored else ()
+
+
+@router.post("/claims")
+def claim(asked: Claim, services: Services, user: Moderator) -> Claimed:
+    """A claim lasts ten seconds, unless it is made again."""
+    me = f"{user.name}\n{asked.tab}"
+    claimed = claim_first_free(services.store, me, asked.wanted, asked.left)
+    holders = holders_of(services.store, asked.shown).items()
+    return Claimed(
+        claimed=claimed, holders={p: who.partition("\n")[0] for p, who in holders if who != me}
     )
 
 
-@router.put("/reviews/{post:path}")
-async def review(post: str, choice: Choice, services: Services, user: Moderator) -> Verdict:
-    """Overrules the model, for this post and its copies."""
-    verdict = await services.known(post)
-    if choice.revision not in (None, verdict.revision):
-        raise HTTPException(409, "the post has changed since you saw it")
-    decide = services.reviews.decide
-    if decided := await asyncio.to_thread(
-        decide, verdict, choice.decision, choice.label, user.name
-    ):
-        await services.copies.settle(decided)
-    return await services.known(post)
-
-
-@router.delete("/reviews/{post:path}")
-async def undo(post: str, services: Services, user: Moderator) -> Verdict:
-    """Gives the post and its copies back to the model."""
-    verdict = await services.known(post)
-    await asyncio.to_thread(services.reviews.decide, verdict, "undo", None, user.name)
-    await services.copies.unsettle(verdict.id)
-    return await services.known(post)
-
-
-@router.get("/reasons/{post:path}")
-async def reasons(post: str, services: Services, _: Reader) -> Reasons:
-    return await reasons_for(await services.known(post), services.judge)
-
-
-@router.get("/images/{post:path}", responses={200: {"content": {"image/jpeg": {}}}})
-async def image(
-    post: str, services: Services, _: Reader, index: Annotated[int, Query(ge=0)] = 0
-) -> Response:
-    """Fetched by the console and encoded anew, so that no host sees a moderator's browser."""
-    judged, problem = (await services.known(post)).post, "none"
-    fallback = judged.image_fallback if index == 0 else None
-    for url in filter(None, [*judged.images[index : index + 1], fallback]):
-        try:
-            return Response(await services.thumbnail(url), media_type="image/jpeg")
-        except UnusableImage as error:
-            problem = error.problem
-    raise HTTPException(404, problem)
-
-
-@router.post("/try")
-async def try_out(trial: Trial, services: Services, _: Moderator) -> Verdict:
-    """Judges a title and an image, and stores nothing."""
-    fields = trial.model_dump(exclude={"image_base64"})
-    post = parse_post({"id": "trial", **fields}, lambda _: trial.image_base64)
-    assert isinstance(post, Post)
-    return await services.try_out(post, trial.image_base64)
+async def _take(
+    post: str,
+    step: Step,
+    revision: Revision | None,
+    sequence: int | None,
+    response: Response,
+    services: Services,
+) -> Verdict:
+    post_id = (await services.known(post)).id
+    await in_background(decide, services.store, post_id, step, revision, sequence)
+    verdict = await services.known(post_id)
+    if not await services.outbox.flush(_KAFKA_SECONDS):
+        response.status_code = 202
+        return verdict
+    return await services.client.get(post_id) or verdict

@@ -1,101 +1,88 @@
-"""Records moderators' decisions, and exports them for training."""
+"""Takes moderators' decisions. Redis alone says whether one was made; Kafka gets it afterwards."""
 
-import threading
-from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
-from itertools import batched
-from typing import Any, Literal
-
-from feedsift.cache.publishing import Publisher
+from feedsift.cache.activity import announce
+from feedsift.cache.decisions import read_decision, replace_decision
 from feedsift.cache.store import VerdictStore
 from feedsift.errors import FeedsiftError
-from feedsift.kafka.history import read_decisions
-from feedsift.kafka.messages import Message, entry_message
-from feedsift.kafka.sending import Sender
-from feedsift.records.bank_entry import Entry, entry_key
-from feedsift.records.decision import Decision, content_of, rest_of, with_decision
+from feedsift.records.decision import Decision, Step, after_step, with_decision
 from feedsift.records.labels import SIX_WAY
-from feedsift.records.verdict import ReviewKind, Verdict, parse_verdict
-from feedsift.settings import Settings
+from feedsift.records.verdict import Revision, Verdict, parse_verdict
+
+# With notes, that keeps a post's record well under Kafka's usual limit.
+_MOST_STEPS = 200
+_VERBS = {"confirm": "confirmed it as", "dismiss": "dismissed it as", "relabel": "labelled it"}
 
 
-class Reviews:
-    def __init__(self, store: VerdictStore) -> None:
-        self._store = store
-        settings = store.settings
-        self._sender = Sender(
-            settings, settings.reviews_topic, settings.verdicts_topic, settings.banks_topic
+class Conflict(FeedsiftError):
+    """The post is not as the moderator saw it. Nothing was stored."""
+
+
+def decide(
+    store: VerdictStore, post_id: str, step: Step, revision: Revision | None, sequence: int | None
+) -> None:
+    """`revision` and `sequence` are what the moderator saw. `step.label` may be empty.
+
+    After `Unavailable` it may have been stored. Calling again with the same `request_id` is safe.
+    """
+    while True:
+        stored = read_decision(store, post_id)
+        earlier = Decision.parse(stored) if stored else None
+        if earlier and step.request_id and step.request_id in (s.request_id for s in earlier.steps):
+            break
+        if (verdict := parse_verdict(store.read([post_id])[0])) is None:
+            raise Conflict("the post has been deleted")
+        is_stale = sequence != verdict.sequence
+        # Another console may have stored a decision, and not yet the verdict with it.
+        is_stale |= verdict != (verdict := with_decision(verdict, earlier) if earlier else verdict)
+        if revision not in (None, verdict.revision):
+            raise Conflict("the post has been edited since you saw it")
+        if step.decision == "undo":
+            _check_undo(earlier, step.by)
+        elif is_stale:
+            _check_nothing_is_overwritten(verdict, step.by, has_seen_it=sequence is not None)
+        if earlier and len(earlier.steps) >= _MOST_STEPS:
+            raise FeedsiftError(f"a post can be decided or undone only {_MOST_STEPS} times")
+        labelled = step.model_copy(update={"label": _label(with_decision(verdict, None), step)})
+        if replace_decision(store, stored, after_step(verdict, earlier, labelled)):
+            break
+    apply_decision(store, post_id)
+
+
+def apply_decision(store: VerdictStore, post_id: str) -> None:
+    """Workers apply a decision from now on. The verdict that is stored already needs it too."""
+    verdict, stored = parse_verdict(store.read([post_id])[0]), read_decision(store, post_id)
+    if verdict and stored and with_decision(verdict, Decision.parse(stored)) != verdict:
+        announce(store, store.write([verdict], "change"), counted=False)
+
+
+def _check_undo(earlier: Decision | None, by: str) -> None:
+    if earlier is None or earlier.decision == "undo":
+        raise Conflict("the post has no decision to undo")
+    if earlier.by != by:
+        raise Conflict(f"only {earlier.by} can undo that decision. You can decide anew instead")
+
+
+def _check_nothing_is_overwritten(verdict: Verdict, by: str, *, has_seen_it: bool) -> None:
+    """A caller that names no `sequence` may still change its own decision."""
+    if verdict.review and (has_seen_it or verdict.review.by != by):
+        raise Conflict(
+            f"{verdict.review.by} has already {_VERBS[verdict.review.decision]} {verdict.label}"
         )
-        self._publisher = Publisher(store, self._sender)
-        self._one_at_a_time = threading.Lock()
-
-    def decide(
-        self, verdict: Verdict, kind: ReviewKind | Literal["undo"], label: str | None, by: str
-    ) -> Verdict | None:
-        """Stores a decision, and returns the post's verdict as it is afterwards.
-
-        The decision reaches Kafka before Redis, so nothing shows one that could still be lost.
-        """
-        decision = Decision(
-            id=verdict.id,
-            decision=kind,
-            label=_label(with_decision(verdict, None), kind, label),
-            by=by,
-            at=datetime.now(UTC),
-            content=content_of(verdict.post),
-            rest=rest_of(verdict.post),
-            post=verdict.post,
+    if has_seen_it and verdict.overruled and verdict.overruled.by == "copy":
+        raise Conflict(
+            f"a decision on {verdict.matches[0].entry} has settled it as {verdict.label}"
         )
-        settings, key = self._store.settings, verdict.id.encode()
-        with self._one_at_a_time:
-            self._sender.send([Message(settings.reviews_topic, key, decision.to_json())])
-            self._store.keep_decisions([decision])
-            # Workers apply the decision from now on. The verdict already stored still needs it.
-            if current := self._current(verdict.id):
-                self._publisher.publish(self._publisher.cache([current], reviewed=True))
-            else:
-                self._sender.send([Message(settings.reviews_topic, key, None)])
-        return self._current(verdict.id)
-
-    def rewrite(self, verdicts: Sequence[Verdict]) -> None:
-        """Stores changed verdicts. One whose post has been judged again since is left alone."""
-        for some in batched(verdicts, 1000, strict=False):
-            with self._one_at_a_time:
-                self._publisher.publish(self._publisher.cache(some, reviewed=True))
-
-    def put_entry(self, entry: Entry) -> None:
-        with self._one_at_a_time:
-            self._sender.send([entry_message(self._store.settings, entry)])
-
-    def remove_entry(self, bank: str, entry_id: str) -> None:
-        with self._one_at_a_time:
-            topic = self._store.settings.banks_topic
-            self._sender.send([Message(topic, entry_key(bank, entry_id), None)])
-
-    def close(self) -> None:
-        self._sender.close()
-
-    def _current(self, post_id: str) -> Verdict | None:
-        return parse_verdict(self._store.read([post_id])[0])
 
 
-def training_rows(settings: Settings) -> Iterator[dict[str, Any]]:
-    for decision in read_decisions(settings).values():
-        if decision.decision != "undo" and decision.post:
-            labels = {
-                "6_way_label": SIX_WAY.index(decision.label),
-                "2_way_label": int(decision.label == "true"),
-            }
-            yield {"id": decision.id, **decision.post.model_dump(), **labels}
-
-
-def _label(verdict: Verdict, kind: str, label: str | None) -> str:
-    if kind == "dismiss":
+def _label(verdict: Verdict, step: Step) -> str:
+    if step.decision == "dismiss":
         return "true"
-    if kind == "undo" or (kind == "confirm" and verdict.action != "allow"):
+    if step.decision == "undo" or (step.decision == "confirm" and verdict.action != "allow"):
         return verdict.label
     # An allowed post has no fake class to confirm, so the moderator names one.
-    choices = SIX_WAY[1:] if kind == "confirm" else SIX_WAY
-    if label not in choices:
-        raise FeedsiftError(f"to {kind} this post, `label` must be one of {', '.join(choices)}")
-    return str(label)
+    choices = SIX_WAY[1:] if step.decision == "confirm" else SIX_WAY
+    if step.label not in choices:
+        raise FeedsiftError(
+            f"to {step.decision} this post, `label` must be one of {', '.join(choices)}"
+        )
+    return step.label

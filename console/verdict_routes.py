@@ -2,14 +2,14 @@
 
 import asyncio
 import time
-from typing import TYPE_CHECKING, Annotated, Any, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Any, cast, get_type_hints
 
 from fastapi import APIRouter, Body, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
-from feedsift.cache.filters import Filters
-from feedsift.cache.listing import MAX_PAGE, Page
+from feedsift.cache.filters import Filters, Selection
+from feedsift.cache.listing import MAX_PAGE, Page, QueueSize, count_queue
 from feedsift.records.json_object import load_json
 from feedsift.records.mapping import FieldMapping
 from feedsift.records.post import Post
@@ -39,6 +39,10 @@ class PageQuery(FilterQuery):
     after: str | None = Field(None, description="The `next` of the page before")
 
 
+class FollowQuery(FilterQuery):
+    retractions: bool = Field(False, description="Also posts that no longer fit the filters")
+
+
 class QueueQuery(PageQuery):
     grouped: bool = Field(False, description="One post for each group of copies")
 
@@ -63,6 +67,13 @@ async def queue(query: Annotated[QueueQuery, Query()], services: Services, _: Re
     return await services.client.queue(**dict(query))
 
 
+@router.get("/queue-size")
+def queue_size(query: Annotated[FilterQuery, Query()], services: Services, _: Reader) -> QueueSize:
+    """With any filter but `subreddit`, counting stops at 1,000."""
+    wanted = Selection(cast(Filters, query.model_dump(exclude_none=True)))
+    return services.store.run(count_queue(services.store.keys, wanted))
+
+
 @router.get("/verdicts/{post:path}", responses=_UNKNOWN)
 async def get_verdict(post: str, services: Services, _: Reader, wait: Wait = 0) -> Verdict:
     return await services.client.wait(post, wait) or await services.known(post)
@@ -77,7 +88,7 @@ async def lookup(
 
 
 @router.get("/follow", responses={200: {"content": {"application/x-ndjson": {}}}})
-async def follow(query: Annotated[FilterQuery, Query()], services: Services, _: Reader) -> Response:
+async def follow(query: Annotated[FollowQuery, Query()], services: Services, _: Reader) -> Response:
     """New verdicts as JSON Lines, for as long as the connection stays open."""
     verdicts = await services.client.follow(**dict(query))
     lines = (verdict.to_json() + b"\n" async for verdict in verdicts)

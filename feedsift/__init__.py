@@ -16,15 +16,24 @@ if TYPE_CHECKING:
     from .cache.listing import Page
     from .client import AsyncClient, Client
     from .errors import FeedsiftError, Unavailable
-    from .records.verdict import Verdict
+    from .records.verdict import DeletionMarker, Verdict
 
-__all__ = ["AsyncClient", "Client", "FeedsiftError", "Page", "Unavailable", "Verdict"]
+__all__ = [
+    "AsyncClient",
+    "Client",
+    "DeletionMarker",
+    "FeedsiftError",
+    "Page",
+    "Unavailable",
+    "Verdict",
+]
 _HOMES = {
     "AsyncClient": "client",
     "Client": "client",
     "Page": "cache.listing",
     "FeedsiftError": "errors",
     "Unavailable": "errors",
+    "DeletionMarker": "records.verdict",
     "Verdict": "records.verdict",
 }
 

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Iterable, Iterator
-from typing import Self, Unpack
+from typing import Self, Unpack, overload
 
 from .cache import activity, listing
 from .cache.async_reader import AsyncReader
@@ -11,7 +11,7 @@ from .cache.filters import Filters, Selection
 from .cache.listing import Page
 from .cache.queries import find_verdicts
 from .cache.store import VerdictStore
-from .records.verdict import Verdict
+from .records.verdict import Outcome, Verdict
 from .settings import Settings, load_settings
 
 _POLL_SECONDS = 0.025
@@ -58,12 +58,20 @@ class Client:
             listing.riskiest_first(self._keys, Selection(filters), limit, after, grouped=grouped)
         )
 
-    def follow(self, **filters: Unpack[Filters]) -> Iterator[Verdict]:
-        """Every verdict that is written or reviewed from this call on. One may come twice."""
-        feed = activity.FeedCursor(self._keys, Selection(filters))
+    @overload
+    def follow(self, **filters: Unpack[Filters]) -> Iterator[Verdict]: ...
+    @overload
+    def follow(self, *, retractions: bool, **filters: Unpack[Filters]) -> Iterator[Outcome]: ...
+    def follow(self, *, retractions: bool = False, **filters: Unpack[Filters]) -> Iterator[Outcome]:
+        """Every verdict that is written or reviewed from this call on. One may come twice.
+
+        With `retractions`, a flagged or queued post that no longer fits the filters comes once
+        more: as its new verdict, or as a `DeletionMarker`.
+        """
+        feed = activity.FeedCursor(self._keys, Selection(filters), retractions=retractions)
         self._store.run(feed.skip_to_end())
 
-        def verdicts() -> Iterator[Verdict]:
+        def verdicts() -> Iterator[Outcome]:
             while True:
                 yield from self._store.run(feed.read())
 
@@ -117,12 +125,20 @@ class AsyncClient:
         )
         return await self._reader.run(query)
 
-    async def follow(self, **filters: Unpack[Filters]) -> AsyncIterator[Verdict]:
+    @overload
+    async def follow(self, **filters: Unpack[Filters]) -> AsyncIterator[Verdict]: ...
+    @overload
+    async def follow(
+        self, *, retractions: bool, **filters: Unpack[Filters]
+    ) -> AsyncIterator[Outcome]: ...
+    async def follow(
+        self, *, retractions: bool = False, **filters: Unpack[Filters]
+    ) -> AsyncIterator[Outcome]:
         """Use it as `async for verdict in await client.follow()`."""
-        feed = activity.FeedCursor(self._keys, Selection(filters))
+        feed = activity.FeedCursor(self._keys, Selection(filters), retractions=retractions)
         await self._reader.run(feed.skip_to_end())
 
-        async def verdicts() -> AsyncIterator[Verdict]:
+        async def verdicts() -> AsyncIterator[Outcome]:
             while True:
                 for verdict in await self._reader.run(feed.read()):
                     yield verdict

@@ -94,7 +94,9 @@ class Pipeline:
         try:
             outcome: Outcome
             if isinstance(post, Deletion):
-                outcome = DeletionMarker(id=post.id, revision=revision, deleted=True)
+                outcome = DeletionMarker(
+                    id=post.id, revision=revision, deleted=True, removed=post.removed
+                )
             else:
                 outcome = await self._judge.judge(post, revision)
                 if self._shadow:

@@ -54,7 +54,6 @@ async def run_worker(settings: Settings) -> None:
     in_flight = InFlight(settings.max_in_flight, settings.max_in_flight_bytes)
     parked = ParkedPosts(in_flight, settings.max_parked_posts)
     size_limits = SizeLimits(settings)
-    sinks = Sinks(settings, size_limits, lambda: in_flight.count)
     posts, decoder = PostDecoder(settings), Decoder()
     try:
         async with (
@@ -65,6 +64,7 @@ async def run_worker(settings: Settings) -> None:
             open_shadow(settings, WebImages(fetcher), decoder) as shadow,
             asyncio.TaskGroup() as tasks,
         ):
+            sinks = Sinks(settings, size_limits, lambda: in_flight.count, matcher)
             judge = Judge(
                 engine,
                 WebImages(fetcher, are_new=True),
@@ -86,7 +86,7 @@ async def run_worker(settings: Settings) -> None:
                     posts, judge, sinks, DeadLetters(settings, size_limits), guard, shadow
                 )
                 intake = Intake(settings, in_flight, health, size_limits)
-                await _consume(settings, intake, pipeline, in_flight, parked, tasks, stopped)
+                await _consume(settings, intake, pipeline, sinks, in_flight, parked, tasks, stopped)
                 if guard.failure:
                     raise guard.failure
     except* FeedsiftError as errors:
@@ -112,6 +112,7 @@ async def _consume(
     settings: Settings,
     intake: Intake,
     pipeline: Pipeline,
+    sinks: Sinks,
     in_flight: InFlight,
     parked: ParkedPosts,
     tasks: asyncio.TaskGroup,
@@ -138,6 +139,7 @@ async def _consume(
     polling = tasks.create_task(in_background(intake.run, deliver))
     try:
         while not stopped.done():
+            await sinks.say_running()
             await asyncio.wait([stopped], timeout=_CHECK_EVERY_SECONDS)
             gc.collect()
             if not intake.health.live:
@@ -152,5 +154,6 @@ async def _consume(
         await asyncio.wait_for(polling, _LAST_COMMIT_SECONDS)
     # What is unfinished was not committed, so the partition's next owner reads it again.
     log.info("stopped", left_for_the_next_owner=in_flight.count + len(parked))
+    await sinks.say_running(is_running=False)
     for task in running:
         task.cancel()

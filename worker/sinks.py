@@ -1,15 +1,20 @@
 """The last stage: outcomes go to Redis and to the verdicts topic, in batches."""
 
 import asyncio
+import uuid
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 
+from feedsift.cache.presence import note_worker
 from feedsift.cache.publishing import Publisher
 from feedsift.cache.store import VerdictStore
 from feedsift.common.batching import Batcher
 from feedsift.common.retrying import blocking_until_available, in_background, until_available
+from feedsift.errors import Unavailable
 from feedsift.kafka.messages import Message
 from feedsift.kafka.sending import Sender, TooLarge
+from feedsift.matching.matcher import Matcher
 from feedsift.records.verdict import Outcome
 from feedsift.settings import Settings
 
@@ -20,14 +25,26 @@ _MAX_BATCH = 500
 
 class Sinks:
     def __init__(
-        self, settings: Settings, size_limits: SizeLimits, posts_in_flight: Callable[[], int]
+        self,
+        settings: Settings,
+        size_limits: SizeLimits,
+        posts_in_flight: Callable[[], int],
+        matcher: Matcher,
     ) -> None:
         self._exactly_once = settings.exactly_once
         self._size_limits = size_limits
         self._store = VerdictStore(settings)
-        self._publisher = Publisher(self._store, Sender(settings, settings.verdicts_topic))
+        topics = settings.verdicts_topic, settings.reviews_topic
+
+        def new_publisher() -> Publisher:
+            return Publisher(
+                self._store, Sender(settings, *topics), lambda key: matcher.banks.has(key)
+            )
+
+        self._publisher = new_publisher()
+        self._name = uuid.uuid4().hex
         # A publisher takes one call at a time, so these rare ones have their own.
-        self._authors = Publisher(self._store, Sender(settings, settings.verdicts_topic))
+        self._authors = new_publisher()
         self._deleting = asyncio.Lock()
         self._batcher: Batcher[Outcome, Message | None] = Batcher(
             partial(in_background, self._write_isolating_failures),
@@ -51,6 +68,12 @@ class Sinks:
         delete = partial(self._authors.delete_author, author, timestamp_ms)
         async with self._deleting:
             await until_available(lambda: in_background(delete))
+
+    async def say_running(self, *, is_running: bool = True) -> None:
+        """Tells the console that this worker is there. A Redis that is down delays nothing."""
+        with suppress(Unavailable, TimeoutError):
+            note = partial(note_worker, self._store, self._name, is_running=is_running)
+            await asyncio.wait_for(in_background(note), 1)
 
     async def ready(self) -> None:
         await until_available(lambda: in_background(self._store.ping))

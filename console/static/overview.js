@@ -1,14 +1,30 @@
-// The figures and the chart at the top.
+// The figures, the chart and the warnings at the top.
 import { call } from "./api.js";
 import { $, CLASSES, element, named } from "./elements.js";
 
 const STACKED = [...CLASSES.slice(1), "unsure", "no_signal"];
 const FEWEST_PERIODS = 12;
+let updatedAt;
 
 $("#legend").append(...STACKED.map((label) => element("span", "", element("i", label), named(label))));
 
+function showProblems(problems) {
+  $("#problems").replaceChildren(...problems.map((problem) => element("li", "", problem)));
+}
+
+export function showOutOfDate(error) {
+  if (error.status === 401) return;
+  const age = updatedAt ? ` What you see is from ${updatedAt.toLocaleTimeString()}.` : "";
+  showProblems([`Not up to date: ${error.message}.${age}`]);
+  for (const figure of ["#queued", "#rate", "#lag"]) $(figure).textContent = "–";
+  $("#chart").replaceChildren();
+}
+
 export async function refreshOverview() {
-  const { user, queued, lag, labels, posts_per_second: rate } = await call("overview");
+  const overview = await call("overview", { signal: AbortSignal.timeout(5000) });
+  const { user, queued, lag, labels, problems, posts_per_second: rate } = overview;
+  updatedAt = new Date();
+  showProblems(problems);
   $("#user").textContent = user.may_review ? user.name : `${user.name} (read only)`;
   document.body.classList.toggle("read-only", !user.may_review);
   $("#queued").textContent = queued.toLocaleString();

@@ -1,9 +1,10 @@
 // The box that judges a title and an image without storing them.
 import { call } from "./api.js";
-import { $, badge, element, percent, scoreRows } from "./elements.js";
+import { $, badge, element, fillScores, mayReview, scoreRows } from "./elements.js";
+import { matchRows, reasonRows } from "./evidence.js";
 
 const form = $("#try form");
-export const openTrial = () => document.body.classList.contains("read-only") || $("#try").showModal();
+export const openTrial = () => mayReview() && $("#try").showModal();
 
 function base64(file) {
   return new Promise((resolve, reject) => {
@@ -20,11 +21,12 @@ form.addEventListener("submit", async (event) => {
   $("#trial").textContent = "Judging…";
   try {
     const image = file.files[0] ? { image_base64: await base64(file.files[0]) } : { image_url: url.value };
-    const verdict = await call("try", "POST", { title: title.value, body: body.value, ...image });
-    const summary = `Risk ${percent(verdict.risk)} · image: ${verdict.image.replace("_", " ")}`;
-    const matches = verdict.matches.map(({ kind, bank, entry }) => element("p", "", `Matches the ${kind} ${bank}/${entry}`));
-    const scores = element("div", "scores", ...scoreRows(verdict));
-    $("#trial").replaceChildren(element("p", "meta", badge(verdict), summary), ...matches, scores);
+    const verdict = await call("try", { method: "POST", body: { title: title.value, body: body.value, ...image }, signal: null });
+    const scores = element("div", "scores", ...scoreRows());
+    fillScores(scores, verdict.scores);
+    const matches = element("ul", "matches", ...matchRows({ matches: verdict.evidence }));
+    const reasons = element("ul", "", ...reasonRows(verdict, verdict.reasons));
+    $("#trial").replaceChildren(element("p", "meta", badge(verdict)), matches, reasons, scores);
   } catch (error) {
     $("#trial").textContent = error.message;
   }

@@ -4,12 +4,14 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 
-from feedsift.records.verdict import Verdict
+import orjson
+
+from feedsift.records.verdict import Outcome, Verdict, parse_outcome
 
 from .filters import Selection
 from .keys import Keys
-from .queries import Query, get_verdicts, in_pipeline
-from .store import VerdictStore
+from .queries import Query, get_values, in_pipeline
+from .store import VerdictStore, Written
 
 PERIOD_SECONDS = 10
 PERIODS_KEPT = 180
@@ -18,15 +20,20 @@ _FEED_ENTRIES = 10_000
 _FEED_SECONDS = 3600
 
 
-def announce(store: VerdictStore, verdicts: Sequence[Verdict], *, counted: bool) -> None:
-    """Tells followers about these verdicts. With `counted`, they add to the label counts too."""
-    if not verdicts:
+def announce(store: VerdictStore, written: Sequence[Written], *, counted: bool) -> None:
+    """Tells followers what was stored. With `counted`, verdicts add to the label counts too."""
+    verdicts = [one.outcome for one in written if one.text and isinstance(one.outcome, Verdict)]
+    replaced = {one.outcome.id: [*one.replaced] for one in written if one.replaced}
+    if not verdicts and not replaced:
         return
     counts = store.keys.counts(int(time.time()) // PERIOD_SECONDS)
     with store.connected() as client:
         pipeline = client.pipeline(transaction=False)
-        ids = " ".join(verdict.id for verdict in verdicts)
-        pipeline.xadd(store.keys.feed, {"ids": ids}, maxlen=_FEED_ENTRIES)
+        entry = {
+            "ids": " ".join(verdict.id for verdict in verdicts),
+            "replaced": orjson.dumps(replaced),
+        }
+        pipeline.xadd(store.keys.feed, entry, maxlen=_FEED_ENTRIES)
         pipeline.expire(store.keys.feed, _FEED_SECONDS)
         if counted:
             for label, count in Counter(verdict.label for verdict in verdicts).items():
@@ -38,7 +45,8 @@ def announce(store: VerdictStore, verdicts: Sequence[Verdict], *, counted: bool)
 class FeedCursor:
     """A follower's place in the feed."""
 
-    def __init__(self, keys: Keys, wanted: Selection) -> None:
+    def __init__(self, keys: Keys, wanted: Selection, *, retractions: bool) -> None:
+        self._retractions = retractions
         self._keys = keys
         self._wanted = wanted
         self._position = b"0"
@@ -47,7 +55,7 @@ class FeedCursor:
         if last := (yield lambda client: client.xrevrange(self._keys.feed, count=1)):
             self._position = last[0][0]
 
-    def read(self) -> Query[list[Verdict]]:
+    def read(self) -> Query[list[Outcome]]:
         """The current verdicts of the posts announced since the last read.
 
         If none was announced, it waits half a second for one.
@@ -56,10 +64,21 @@ class FeedCursor:
         streams = yield lambda client: client.xread(start, count=20, block=500)
         entries = streams[0][1] if streams else []
         ids = dict.fromkeys(i for _, fields in entries for i in fields[b"ids"].decode().split())
-        verdicts = yield from get_verdicts(self._keys, ids)
+        were_wanted = {
+            post_id: None
+            for _, fields in (entries if self._retractions else ())
+            for post_id, before in orjson.loads(fields.get(b"replaced", b"{}")).items()
+            if self._wanted.had(*before)
+        }
+        texts = yield from get_values(map(self._keys.verdict, ids | were_wanted))
         if entries:
             self._position = entries[-1][0]
-        return [verdict for verdict in verdicts if verdict and self._wanted.includes(verdict)]
+        return [
+            outcome
+            for outcome in map(parse_outcome, filter(None, texts))
+            if outcome.id in were_wanted
+            or (isinstance(outcome, Verdict) and self._wanted.includes(outcome))
+        ]
 
 
 def label_counts(keys: Keys) -> Query[dict[int, dict[str, int]]]:

@@ -20,6 +20,8 @@ class Filters(TypedDict, total=False):
     label: str | None
     subreddit: str | None
     author: str | None
+    # True selects the posts that a moderator has decided on, the latest decision first.
+    decided: bool | None
     since: datetime | None
     until: datetime | None
 
@@ -33,13 +35,20 @@ class Selection:
         for name, choices in _CHOICES.items():
             if filters.get(name) not in (None, *choices):
                 raise FeedsiftError(f"`{name}` must be one of {', '.join(choices)}")
+        self.given = {name for name, value in filters.items() if value is not None}
         self.action, self.label = filters.get("action"), filters.get("label")
         self.subreddit = subreddit_key(bare_subreddit(filters.get("subreddit") or ""))
         self.author = filters.get("author") or None
+        self.decided = filters.get("decided")
         self.since, self.until = (
             sortable_time(moment) if moment else None
             for moment in (filters.get("since"), filters.get("until"))
         )
+
+    def had(self, action: str, label: str, subreddit: str) -> bool:
+        """Whether it may have included an earlier verdict, of which only this much is known."""
+        is_here = self.subreddit in ("", subreddit_key(subreddit))
+        return is_here and self.action in (None, action) and self.label in (None, label)
 
     def includes(self, verdict: Verdict) -> bool:
         when = sortable_time(verdict.decided_at)
@@ -48,6 +57,7 @@ class Selection:
             and self.label in (None, verdict.label)
             and self.subreddit in ("", subreddit_key(verdict.post.subreddit or ""))
             and self.author in (None, verdict.post.author)
+            and self.decided in (None, verdict.review is not None)
             and (self.since is None or when >= self.since)
             and (self.until is None or when < self.until)
         )

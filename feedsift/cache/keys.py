@@ -21,6 +21,7 @@ class Keys:
         self._root = f"{prefix}:1:"
         self.feed = f"{self._root}feed"
         self.shadows = f"{self._root}shadows"
+        self.workers = f"{self._root}workers"
         self.layout = f"{self._root}layout"
         escaped = re.sub(r"([*?\[\]\\])", r"\\\1", self._root)
         self.every_verdict = escaped + "*}:verdict:*"
@@ -46,6 +47,12 @@ class Keys:
         """Named by a digest, since the link may hold the title of a post that is later deleted."""
         digest = blake2b(plain_permalink(permalink).encode(errors="replace"), digest_size=12)
         return f"{self._root}permalink:{digest.hexdigest()}"
+
+    def unsent(self, post_id: str) -> str:
+        return f"{self.shard(post_id)}unsent"
+
+    def claim(self, name: str) -> str:
+        return f"{self._root}claim:{name}"
 
     def counts(self, period: int) -> str:
         return f"{self._root}counts:{period}"

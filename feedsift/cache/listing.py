@@ -33,9 +33,18 @@ class Page(BaseModel):
     copies: dict[str, int] = {}
 
 
+class QueueSize(BaseModel):
+    queued: int
+    # How many of them fit the filters. If it is not exact, there may be more.
+    matching: int
+    is_exact: bool
+
+
 def newest_first(keys: Keys, wanted: Selection, limit: int, after: str | None) -> Query[Page]:
     index = "time"
-    if wanted.author:
+    if wanted.decided and not (wanted.since or wanted.until):
+        index = "time:decided"
+    elif wanted.author:
         index = f"time:author:{wanted.author}"
     elif wanted.subreddit:
         index = f"time:subreddit:{wanted.subreddit}"
@@ -65,8 +74,7 @@ def riskiest_first(
             or shown.setdefault(verdict.group, verdict.id) == verdict.id
         )
 
-    index = f"queue:{wanted.subreddit}" if wanted.subreddit else "queue"
-    page = yield from _page(keys, index, includes, limit, _resume(after) or "+", "-")
+    page = yield from _page(keys, _queue_index(wanted), includes, limit, _resume(after) or "+", "-")
     if shown:
         names = [[f"{shard}time:group:{group}"] for group in shown for shard in keys.shards]
         sizes = map(sum, batched((yield in_pipeline("zcard", names)), SHARDS))
@@ -97,8 +105,21 @@ def _whole(keys: Keys, index: str, includes: Callable[[Verdict], bool]) -> Query
             return verdicts
 
 
-def queue_length(keys: Keys) -> Query[int]:
-    return sum((yield in_pipeline("zcard", [[f"{shard}queue"] for shard in keys.shards])))
+def queue_length(keys: Keys, index: str = "queue") -> Query[int]:
+    return sum((yield in_pipeline("zcard", [[shard + index] for shard in keys.shards])))
+
+
+def count_queue(keys: Keys, wanted: Selection) -> Query[QueueSize]:
+    queued = yield from queue_length(keys)
+    if wanted.given <= {"subreddit"}:
+        matching = yield from queue_length(keys, _queue_index(wanted))
+        return QueueSize(queued=queued, matching=matching, is_exact=True)
+    page = yield from riskiest_first(keys, wanted, MAX_PAGE, None)
+    return QueueSize(queued=queued, matching=len(page.verdicts), is_exact=page.next is None)
+
+
+def _queue_index(wanted: Selection) -> str:
+    return f"queue:{wanted.subreddit}" if wanted.subreddit else "queue"
 
 
 def _page(
@@ -142,7 +163,8 @@ def _members(keys: Keys, index: str, high: str, low: str, count: int) -> Query[l
 def _is_current(order: str, verdict: Verdict) -> bool:
     """False for an index entry that an earlier, expired verdict of this post left behind."""
     in_queue = verdict.is_queued and order == f"{verdict.urgency:.7f}"
-    return in_queue or order == sortable_time(verdict.decided_at)
+    is_decision = verdict.review is not None and order[:19] == sortable_time(verdict.review.at)[:19]
+    return in_queue or is_decision or order == sortable_time(verdict.decided_at)
 
 
 def _token(high: str) -> str:

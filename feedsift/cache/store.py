@@ -1,12 +1,12 @@
 """Reads verdicts by id, and writes them by compare-and-set, always with a TTL."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from itertools import batched
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import redis
 
@@ -24,8 +24,18 @@ from .replication import Replication
 _WRITE = Path(__file__).with_name("write.lua").read_text()
 _WRITE_DIGEST = hashlib.sha1(_WRITE.encode(), usedforsecurity=False).hexdigest()
 _PAGE = 1000
-# A decision outlives its verdict, so that it still holds if the post is sent again.
-_DECISION_SECONDS = 365 * 86_400
+
+# `new` replaces a verdict of the same revision. `change` is a stored verdict that was altered, and
+# `restore` one from the topic: both get only the rest of their time, and lose to one judged later.
+Mode = Literal["new", "change", "restore"]
+
+
+class Accusation(NamedTuple):
+    """What a post's earlier verdict said, if it did not allow the post."""
+
+    action: str
+    label: str
+    subreddit: str
 
 
 class Written(NamedTuple):
@@ -33,7 +43,7 @@ class Written(NamedTuple):
     outcome: Outcome
     # The JSON that was stored, or None if Redis holds a newer revision.
     text: bytes | None
-    has_decision: bool
+    replaced: Accusation | None = None
 
 
 class _Call(NamedTuple):
@@ -47,7 +57,7 @@ class _Call(NamedTuple):
     shard: str
     expired: str
     index_seconds: int
-    tie: str
+    mode: Mode
 
 
 class VerdictStore:
@@ -76,46 +86,51 @@ class VerdictStore:
         """The stored JSON of each post's verdict or deletion marker."""
         return self.run(get_values(map(self.keys.verdict, ids)))
 
-    def write(self, outcomes: Sequence[Outcome], *, restoring: bool = False) -> list[Written]:
+    def write(self, outcomes: Sequence[Outcome], mode: Mode = "new") -> list[Written]:
         """Applies the moderator's decision to each outcome, if there is one, and stores it.
 
-        With `restoring`, a verdict gets only the rest of its time to live, and does not replace
-        one of the same revision that was decided later.
+        It gives each its `sequence`. A deletion that is no removal also deletes the decision.
         """
-        self._claim_layout()
+        self.claim_layout()
         self._link_permalinks(outcomes := list(outcomes))
         results: dict[int, Written] = {}
         decisions = dict.fromkeys(range(len(outcomes)), b"")
         now = datetime.now(UTC)
         expired = sortable_time(now - timedelta(seconds=self.settings.ttl_seconds))
         while decisions:
+            pending, decisions = decisions, {}
+            for index, decision in pending.items():
+                if isinstance(outcome := outcomes[index], Verdict):
+                    outcomes[index] = with_decision(
+                        outcome, Decision.parse(decision) if decision else None
+                    )
             calls = [
-                self._write_call(outcomes[index], decision, now, expired, restoring)
-                for index, decision in decisions.items()
+                self._write_call(outcomes[i], d, now, expired, mode) for i, d in pending.items()
             ]
-            answers = list(zip(decisions, calls, self._run_script(calls), strict=True))
-            decisions = {i: answer for i, _, answer in answers if isinstance(answer, bytes)}
-            for index, call, answer in answers:
-                text = call.text if answer == 1 else None
-                results[index] = Written(outcomes[index], text, bool(call.decision))
-                if isinstance(answer, list):
-                    outcomes[index] = DeletionMarker.after(outcomes[index].id, int(answer[0]))
-                    decisions[index] = call.decision
+            for index, call, answer in zip(pending, calls, self._run_script(calls), strict=True):
+                match answer:
+                    case [b"decision", decision]:
+                        decisions[index] = decision
+                    case [b"author", deleted_at]:
+                        outcomes[index] = DeletionMarker.after(outcomes[index].id, int(deleted_at))
+                        decisions[index] = call.decision
+                    case [b"stored", sequence, *before]:
+                        results[index] = _as_stored(outcomes[index], call.text, sequence, before)
+                    case _:
+                        results[index] = Written(outcomes[index], None)
         return [results[index] for index in range(len(outcomes))]
 
-    def keep_decisions(self, decisions: Sequence[Decision]) -> None:
-        """Stores decisions without their posts, since a deleted title must not stay in Redis."""
-        self._claim_layout()
-        texts = {self.keys.decision(d.id): d.model_dump_json(exclude={"post"}) for d in decisions}
+    def write_durably(self, commands: Iterable[Sequence[object]], keys: Iterable[str]) -> list[Any]:
+        """Runs commands that write these keys, and waits for a replica if there is one."""
         with self.connected() as client:
             pipeline = client.pipeline(transaction=False)
-            for key, text in texts.items():
-                pipeline.set(key, text, ex=_DECISION_SECONDS)
-            self._replication.execute(client, pipeline, texts)
+            for command in commands:
+                pipeline.execute_command(*command)
+            return self._replication.execute(client, pipeline, keys)
 
     def note_deleted_author(self, author: str, timestamp_ms: int) -> None:
         """From now on, `write` stores a deletion marker for any earlier post of this author."""
-        self._claim_layout()
+        self.claim_layout()
         seconds, keys = (
             self.settings.posts_retention,
             [f"{s}deleted-authors" for s in self.keys.shards],
@@ -155,7 +170,8 @@ class VerdictStore:
                 self._client = None
                 raise
 
-    def _claim_layout(self) -> None:
+    def claim_layout(self) -> None:
+        """Call this before naming a key that is to be written."""
         if self._layout_claimed.is_due():
             with self.connected() as client:
                 claim_layout(client, self.keys, self.settings.ttl_seconds)
@@ -176,12 +192,11 @@ class VerdictStore:
                 in_pipeline("set", [(key, post_id, ttl) for key, post_id in links.items()])(client)
 
     def _write_call(
-        self, outcome: Outcome, decision: bytes, now: datetime, expired: str, restoring: bool
+        self, outcome: Outcome, decision: bytes, now: datetime, expired: str, mode: Mode
     ) -> _Call:
         ttl = left = self.settings.ttl_seconds
         if isinstance(outcome, Verdict):
-            outcome = with_decision(outcome, Decision.parse(decision) if decision else None)
-            left -= restoring * max(0, int((now - outcome.decided_at).total_seconds()))
+            left -= (mode != "new") * max(0, int((now - outcome.decided_at).total_seconds()))
         return _Call(
             verdict_key=self.keys.verdict(outcome.id),
             decision_key=self.keys.decision(outcome.id),
@@ -191,7 +206,7 @@ class VerdictStore:
             shard=self.keys.shard(outcome.id),
             expired=expired,
             index_seconds=ttl,
-            tie="later" if restoring else "",
+            mode=mode,
         )
 
     def _run_script(self, calls: list[_Call]) -> list[Any]:
@@ -209,3 +224,12 @@ class VerdictStore:
                 # The server is new or has restarted. Repeating a write that succeeded is harmless.
                 client.script_load(_WRITE)
                 return run()
+
+
+def _as_stored(outcome: Outcome, text: bytes, sequence: int, before: list[bytes]) -> Written:
+    if sequence != outcome.sequence:
+        outcome = outcome.model_copy(update={"sequence": sequence})
+        text = outcome.to_json()
+    return Written(
+        outcome, text, Accusation(*(part.decode() for part in before)) if before else None
+    )

@@ -37,12 +37,15 @@ def console(
 
 
 @app.command()
-def decisions(kafka: options.Kafka = None) -> None:
+def decisions(
+    history: Annotated[bool, Option("--history", help="Instead, who did what and when.")] = False,
+    kafka: options.Kafka = None,
+) -> None:
     """Print the moderators' decisions as JSON Lines, for `feedsift train --extra`."""
     import json
 
-    from feedsift.console.reviews import training_rows
+    from feedsift.console.exporting import history_rows, training_rows
     from feedsift.settings import load_settings
 
-    for row in training_rows(load_settings(kafka=kafka)):
+    for row in (history_rows if history else training_rows)(load_settings(kafka=kafka)):
         print(json.dumps(row))

@@ -12,10 +12,10 @@ from feedsift.cache.listing import MAX_PAGE, Page
 from feedsift.client import Client
 from feedsift.errors import FeedsiftError
 from feedsift.records.labels import SIX_WAY
-from feedsift.records.verdict import Verdict
+from feedsift.records.verdict import Outcome, Verdict
 
 Format = Literal["table", "json", "csv"]
-Found = tuple[str, Verdict | None]
+Found = tuple[str, Outcome | None]
 
 _COLUMNS = ("id", "action", "label", "risk", "image", "title", "subreddit", "permalink")
 _MORE = ("author", "link", "body", "images", "image_index", "match")
@@ -82,9 +82,9 @@ def write(found: Iterable[Found], style: Format, *, live: bool) -> bool:
     return not unknown
 
 
-def _cells(post_id: str, verdict: Verdict | None) -> list[object]:
-    if verdict is None:
-        return [post_id, "unknown"]
+def _cells(post_id: str, verdict: Outcome | None) -> list[object]:
+    if not isinstance(verdict, Verdict):
+        return [post_id, "deleted" if verdict else "unknown"]
     fields = dict(verdict) | dict(verdict.post)
     details = [verdict.decided_at.isoformat(), verdict.model, verdict.review and verdict.review.by]
     fields["images"] = " ".join(verdict.post.images)

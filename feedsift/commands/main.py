@@ -15,7 +15,9 @@ from . import bank, console, models, options, producer, worker
 _EXTRAS = {
     "produce": "producer",
     **dict.fromkeys(("console", "decisions"), "console"),
-    **dict.fromkeys(("worker", "rescore", "shadow", "dead-letters", "doctor", "bank"), "worker"),
+    **dict.fromkeys(
+        ("worker", "rescore", "shadow", "dead-letters", "doctor", "bank", "erase"), "worker"
+    ),
     **dict.fromkeys(("train", "evaluate", "export", "rollback", "explain", "dataset"), "models"),
 }
 
@@ -89,6 +91,12 @@ def verdict(
     follow: Annotated[
         bool, typer.Option("--follow", help="Print new verdicts as they come.")
     ] = False,
+    retractions: Annotated[
+        bool, typer.Option("--retractions", help="With --follow: also posts that no longer fit.")
+    ] = False,
+    decided: Annotated[
+        bool | None, typer.Option("--decided", help="Only those that moderators decided.")
+    ] = None,
     action: Literal["allow", "review", "flag"] | None = None,
     label: str | None = None,
     subreddit: str | None = None,
@@ -116,6 +124,7 @@ def verdict(
         label=label,
         subreddit=subreddit,
         author=author,
+        decided=decided,
         since=moments[0],
         until=moments[1],
     )
@@ -125,7 +134,7 @@ def verdict(
         if ids:
             found = lookup.by_id(client, ids, wait)
         elif follow:
-            found = ((new.id, new) for new in client.follow(**filters))
+            found = ((new.id, new) for new in client.follow(retractions=retractions, **filters))
         else:
             found = lookup.paged(partial(client.queue if queue else client.list, **filters), limit)
         all_known = lookup.write(

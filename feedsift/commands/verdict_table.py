@@ -8,12 +8,12 @@ from rich.table import Table
 from rich.text import Text
 
 from feedsift.common.terminal import printable
-from feedsift.records.verdict import Verdict
+from feedsift.records.verdict import Outcome, Verdict
 
 _STYLES = {"allow": "green", "review": "yellow", "flag": "bold red"}
 
 
-def print_verdicts(verdicts: Iterable[tuple[str, Verdict | None]]) -> None:
+def print_verdicts(verdicts: Iterable[tuple[str, Outcome | None]]) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     table.add_column("id", overflow="fold", max_width=34)
     for name in ("action", "label", "risk", "image"):
@@ -25,7 +25,7 @@ def print_verdicts(verdicts: Iterable[tuple[str, Verdict | None]]) -> None:
     Console(width=console.width if console.is_terminal else 140).print(table)
 
 
-def print_lines(verdicts: Iterable[tuple[str, Verdict | None]]) -> None:
+def print_lines(verdicts: Iterable[tuple[str, Outcome | None]]) -> None:
     """Prints each verdict as it comes. A table would have to wait for the last."""
     console = Console()
     for post_id, verdict in verdicts:
@@ -35,9 +35,9 @@ def print_lines(verdicts: Iterable[tuple[str, Verdict | None]]) -> None:
         console.print(*cells, sep="  ", soft_wrap=True)
 
 
-def _cells(post_id: str, verdict: Verdict | None) -> list[Text]:
-    if verdict is None:
-        return [Text(printable(post_id)), Text("unknown", "dim")]
+def _cells(post_id: str, verdict: Outcome | None) -> list[Text]:
+    if not isinstance(verdict, Verdict):
+        return [Text(printable(post_id)), Text("deleted" if verdict else "unknown", "dim")]
     label = f"{verdict.label} (by {verdict.review.by})" if verdict.review else verdict.label
     label += "".join(f" ({match.kind} match)" for match in verdict.matches[:1])
     details = (

@@ -78,6 +78,20 @@ def rescore(
 
 
 @app.command()
+def erase(
+    posts: Annotated[list[str] | None, typer.Argument(help="Ids or permalinks.")] = None,
+    author: Annotated[str | None, Option(help="Every post of this author.")] = None,
+) -> None:
+    """Take posts' content out of Redis, decisions, banks and dead letters. It cannot be undone."""
+    from feedsift.settings import load_settings
+    from feedsift.worker.repairs.erasing import erase
+
+    if not posts and not author:
+        raise typer.BadParameter("give ids, or --author")
+    erase(load_settings(), posts or [], author)
+
+
+@app.command()
 def shadow(
     model: Annotated[
         str | None, typer.Argument(help="A shadow model. Default: the one that ran last.")

@@ -27,7 +27,9 @@ async def judge_in_order(
         if isinstance(post, BadPost):
             return post
         if isinstance(post, Deletion):
-            return DeletionMarker(id=post.id, revision=Revision(0, line), deleted=True)
+            return DeletionMarker(
+                id=post.id, revision=Revision(0, line), deleted=True, removed=post.removed
+            )
         try:
             return await judge.judge(post, Revision(0, line))
         except InferenceFailed as error:

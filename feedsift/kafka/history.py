@@ -28,7 +28,9 @@ def read_decisions(settings: Settings) -> dict[bytes, Decision]:
         if record.value is None:
             decisions.pop(record.key, None)
         elif decision := _parsed(record, Decision.parse, "decision"):
-            decisions[record.key] = decision
+            # A record that Kafka took late can follow a later one.
+            held = decisions.get(record.key, decision)
+            decisions[record.key] = decision if len(decision.steps) >= len(held.steps) else held
     return decisions
 
 
@@ -41,7 +43,10 @@ def read_entries(settings: Settings) -> dict[bytes, dict[str, Any]]:
             entries.pop(record.key, None)
         elif entry := _parsed(record, Entry.model_validate_json, "bank's entry"):
             shown = entry.model_dump(include={"bank", "id", "claim", "title", "rating", "url"})
-            entries[record.key] = shown | {"has_picture": entry.picture is not None}
+            entries[record.key] = shown | {
+                "has_picture": entry.picture is not None,
+                "is_a_post": entry.is_a_post,
+            }
     return entries
 
 

@@ -25,7 +25,7 @@ class Message(NamedTuple):
 
 
 def post_message(settings: Settings, post: Post | Deletion) -> Message:
-    value = post.to_json() if isinstance(post, Post) or post.author else None
+    value = post.to_json() if isinstance(post, Post) or post.author or post.removed else None
     return Message(settings.posts_topic, post.id.encode(), value)
 
 

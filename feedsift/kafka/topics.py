@@ -14,6 +14,8 @@ from .connection import open_admin
 
 # The most that MSK Serverless and Confluent Cloud allow.
 MAX_MESSAGE_BYTES = 8 * 2**20
+# A letter holds its post's text, and one older than `ttl_seconds` is not replayed anyway.
+_LETTER_SECONDS = 30 * 86_400
 # -1 is the broker's default.
 _REPLICA_CHOICES = (3, 2, -1)
 _REFUSED_SETTING = (
@@ -60,7 +62,10 @@ def _wanted_config(settings: Settings, name: str, replicas: int) -> dict[str, st
         # The broker's clock, so that producers whose clocks differ cannot reorder revisions.
         config["message.timestamp.type"] = "LogAppendTime"
     elif name == settings.dead_topic:
-        config |= {"retention.ms": -1, "max.message.bytes": MAX_MESSAGE_BYTES}
+        config |= {
+            "retention.ms": 1000 * max(_LETTER_SECONDS, settings.ttl_seconds),
+            "max.message.bytes": MAX_MESSAGE_BYTES,
+        }
     elif name in (settings.reviews_topic, settings.banks_topic):
         config = {"cleanup.policy": "compact", "max.compaction.lag.ms": 86_400_000}
     if replicas >= 3:

@@ -3,7 +3,6 @@
 import os
 import tempfile
 import weakref
-from collections.abc import Iterator
 
 from feedsift.records.bank_entry import Entry
 
@@ -21,8 +20,8 @@ class Banks:
     def __bool__(self) -> bool:
         return bool(self._places)
 
-    def __iter__(self) -> Iterator[Entry]:
-        return filter(None, map(self.get, [*self._places]))
+    def has(self, key: bytes) -> bool:
+        return key in self._places
 
     def get(self, key: bytes) -> Entry | None:
         if (place := self._places.get(key)) is None or self._file is None:

@@ -20,6 +20,8 @@ class Entry(VersionedRecord):
     url: str | None = Field(None, max_length=4096)
     # A small JPEG.
     picture: bytes | None = None
+    # Whether `id` is that of a post on this site, whose erasure then removes the entry.
+    is_a_post: bool = False
     # For a decided post: its words and those of the copies that it settled, and its images.
     wordings: tuple[str, ...] = ()
     image_urls: tuple[str, ...] = ()

@@ -12,7 +12,7 @@ from .nested import is_true
 from .post import OWN_FORMAT, Deletion, HasImage, Post, parse_id, parse_post
 
 Record = dict[str, Any]
-FIELDS = (*Post.__slots__, "image_url", "deleted")
+FIELDS = (*Post.__slots__, "image_url", "deleted", "removed")
 # Debezium's stand-in for a long column that an update left as it was.
 _UNCHANGED = "__debezium_unavailable_value"
 

@@ -65,6 +65,8 @@ class Deletion:
 
     id: str
     author: str | None = None
+    # A moderator took it down. Its author did not ask for it to be forgotten.
+    removed: bool = False
 
     @classmethod
     def of_author(cls, author: str) -> "Deletion":
@@ -74,7 +76,7 @@ class Deletion:
         fields = (
             {"deleted_author": self.author} if self.author else {"id": self.id, "deleted": True}
         )
-        return orjson.dumps({OWN_FORMAT: 1} | fields)
+        return orjson.dumps({OWN_FORMAT: 1} | fields | ({"removed": True} if self.removed else {}))
 
 
 def parse_post(fields: dict[str, Any], has_image: HasImage | None = None) -> Post | Deletion:
@@ -85,8 +87,9 @@ def parse_post(fields: dict[str, Any], has_image: HasImage | None = None) -> Pos
     if fields.get("id") is None and (author := _optional(fields.get("deleted_author"))):
         return Deletion.of_author(author)
     post_id = parse_id(fields.get("id"))
-    if is_true(fields.get("deleted")) or reddit.is_removed(fields):
-        return Deletion(post_id)
+    removed = is_true(fields.get("removed")) or reddit.is_taken_down(fields)
+    if removed or is_true(fields.get("deleted")) or reddit.is_removed(fields):
+        return Deletion(post_id, removed=removed)
     title = _text(fields, "title", MAX_TITLE_CHARS) or _text(fields, "clean_title", MAX_TITLE_CHARS)
     body, images, author = _body(fields), _images(fields), _optional(fields.get("author"))
     if not (title or body or images or (has_image and has_image(post_id))):

@@ -39,6 +39,12 @@ def is_removed(fields: dict[str, Any]) -> bool:
     )
 
 
+def is_taken_down(fields: dict[str, Any]) -> bool:
+    """Whether someone other than its author removed it."""
+    remover = fields.get("removed_by_category")
+    return remover in _REMOVERS and remover not in ("author", "deleted")
+
+
 def link(fields: dict[str, Any]) -> object:
     """A text post's `url` is its own page."""
     return None if is_true(fields.get("is_self")) else fields.get("url")

@@ -44,6 +44,8 @@ class Revision(NamedTuple):
 class _PostRecord(VersionedRecord):
     id: str
     revision: Revision
+    # Grows with each change to one revision, such as a decision. Redis counts it.
+    sequence: int = 0
 
 
 class JudgedPost(BaseModel):
@@ -172,6 +174,8 @@ class DeletionMarker(_PostRecord):
     """Replaces the verdict of a deleted post, so that a late, older verdict cannot come back."""
 
     deleted: Literal[True]
+    # A moderator took the post down, so the decision on it is kept. Otherwise that is erased too.
+    removed: bool = Field(False, exclude_if=lambda value: not value)
 
     @classmethod
     def after(cls, post_id: str, timestamp_ms: int) -> "DeletionMarker":

@@ -135,7 +135,8 @@ class Lemmy(PolledSource):
         full_image = link if is_image else picture_at(link)
         return {
             "id": f"lemmy:{self._host}:{get_path(post, 'id')}",
-            "deleted": bool(get_path(post, "deleted") or get_path(post, "removed")),
+            "deleted": get_path(post, "deleted"),
+            "removed": get_path(post, "removed") and not get_path(post, "deleted"),
             "title": get_path(post, "name"),
             "body": get_path(post, "body"),
             "link": link,

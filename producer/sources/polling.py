@@ -16,6 +16,8 @@ from feedsift.records.post import Deletion, Post
 from .source import Cursor
 
 DELETED = "deleted"
+# Its author may still delete it, which erases more.
+REMOVED = "removed"
 _REMEMBERED = 20_000
 # Posts of the same few seconds can be listed in any order.
 _OVERLAP_SECONDS = 5
@@ -107,7 +109,7 @@ def _times(posts: list[Post | Deletion]) -> list[float]:
 
 
 def _remember_if_new(cursor: Cursor, post: Post | Deletion) -> bool:
-    state = DELETED
+    state = REMOVED if isinstance(post, Deletion) and post.removed else DELETED
     if isinstance(post, Post):
         parts = [post.title, str(post.image_url), *post.images[1:], *filter(None, [post.body])]
         state = f"{zlib.crc32(' '.join(parts).encode()):x}"

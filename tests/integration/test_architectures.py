@@ -9,6 +9,7 @@ import pytest
 from feedsift.images.sources import FolderImages
 from feedsift.inference.repository import Repository
 from feedsift.inference.triton import TritonEngine
+from feedsift.inference.triton_configs import Target
 from feedsift.judging.judge import Judge
 from feedsift.models.checkpoint import Checkpoint
 from feedsift.models.data.dataset import read_examples
@@ -17,6 +18,8 @@ from feedsift.records.verdict import Revision
 from feedsift.settings import Settings
 from tests.support import servers
 from tests.support.gpu import assert_the_gpu_programs_agree
+from tests.support.onnx_backend import open_session, read_config, refusals
+from tests.support.tools import SLOW, slow
 
 VARIANTS = {
     "baseline": ("baseline", {}),
@@ -31,15 +34,24 @@ VARIANTS = {
     "mac": ("mac", {"depth": 2}),
     "text": ("text", {}),
 }
+SLOW_VARIANTS = ("add", "max", "mean", "murel-pairs")
 COMPACT = ("default", "mbert", "vilbert")
 # One of each kind of fusion, since this export is slow.
-ALSO_FOR_A_GPU = ("mbert", "vilbert", "murel", "film", "mac", "compact-default")
+ALSO_FOR_A_GPU = (
+    "vilbert",
+    "compact-default",
+    *(("mbert", "murel", "film", "mac") if SLOW else ()),
+)
 NAMES = [*VARIANTS, *(f"compact-{model}" for model in COMPACT), "ensemble"]
 
 
 @pytest.fixture(scope="module")
 def checkpoints(workshop):
-    paths = {name: workshop.train(name, model, **more) for name, (model, more) in VARIANTS.items()}
+    paths = {
+        name: workshop.train(name, model, **more)
+        for name, (model, more) in VARIANTS.items()
+        if SLOW or name not in SLOW_VARIANTS
+    }
     title = workshop.train("title", "title", adapter_rank=4)
     for model in COMPACT:
         options = {
@@ -74,9 +86,11 @@ def scores(engine, posts, images, settings):
     return asyncio.run(asyncio.wait_for(judge_all(), 120))
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=slow if name in SLOW_VARIANTS else ()) for name in NAMES]
+)
 def test_it_learns_and_triton_answers_as_torch_does(
-    name, workshop, checkpoints, server, monkeypatch
+    name, workshop, checkpoints, server, monkeypatch, tmp_path
 ):
     triton, repository = server
     monkeypatch.setenv("FEEDSIFT_DEVICE", "cuda" if name in ALSO_FOR_A_GPU else "cpu")
@@ -97,4 +111,8 @@ def test_it_learns_and_triton_answers_as_torch_does(
         # A title tells the animal, which leaves two classes. Only the image tells those apart.
         assert accuracy >= 0.95 if images and name != "text" else accuracy <= 0.7
     for model in repository.glob(f"{name}_*"):
-        shutil.rmtree(model)
+        shutil.move(model, tmp_path)
+    Repository(tmp_path).configure(name, Target("onnxruntime"))
+    for model in tmp_path.glob(f"{name}_*"):
+        config, version = read_config(model), max(model.glob("[0-9]*"))
+        assert refusals(config, open_session(config, version)) == set()

@@ -95,7 +95,7 @@ def test_listings_agree_with_the_newest_revisions_in_any_order_of_writes(store, 
 def test_indexes_expire_with_their_verdicts(store, client, redis):
     raw, ttl = Redis.from_url(redis.url), store.settings.ttl_seconds
     old = [verdict_of(f"old{n}", "flag", age=ttl - 1, subreddit="pics") for n in range(40)]
-    store.write(old, restoring=True)
+    store.write(old, "restore")
     eventually(lambda: not any(client.get_many(v.id for v in old)))
     assert client.queue().verdicts == client.list().verdicts == []
     store.write([verdict_of(f"new{n}", "flag", subreddit="pics") for n in range(300)])

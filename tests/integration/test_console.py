@@ -32,7 +32,7 @@ def test_a_post_sent_to_the_api_gets_its_own_verdict_back(rig):
         assert edited["post"]["title"] == "my old dog"
         assert json.loads(next(feed.iter_lines(1))) == edited
     assert requests.post(f"{api}/lookup", json={"ids": ["x", "a/b"]}).json() == [None, edited]
-    assert requests.get(f"{api}/verdicts?limit=5").json() == {"verdicts": [edited], "next": None}
+    assert requests.get(f"{api}/verdicts?limit=5").json()["verdicts"] == [edited]
     assert "no `title`" in requests.post(f"{api}/posts", json={"id": "x"}).json()["detail"]
     assert "/api/queue" in requests.get(api.replace("/api", "/openapi.json")).json()["paths"]
 
@@ -52,7 +52,8 @@ def test_a_decision_outlasts_a_replay_a_new_model_and_the_loss_of_redis(
 ):
     api = f"{rig.console(**TOKENS)}/api"
     posts = [
-        rig.post(name, 1)
+        # Each has words of its own, or one decision would settle them all.
+        rig.post(name, 1, body=f"{name} {name}-again {name}-too")
         for name in ("dismissed", "relabelled", "undone", "edited", "deleted", "waiting")
     ]
     rig.send(*posts)
@@ -78,7 +79,7 @@ def test_a_decision_outlasts_a_replay_a_new_model_and_the_loss_of_redis(
     for post_id in ("dismissed", "undone", "edited", "deleted"):
         assert review(post_id, decision="dismiss").json() == rig.cached(post_id)
     review("relabelled", decision="relabel", label="satire")
-    assert review("undone", "DELETE").json() == original
+    assert review("undone", "DELETE").json() == original | {"sequence": 2}
     worker.stop()
 
     workshop.export(checkpoint, "next")

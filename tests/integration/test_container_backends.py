@@ -17,6 +17,7 @@ from feedsift.text.tokenizing import TitleTokenizer
 from tests.support.models import command
 from tests.support.onnx_backend import open_session, read_config, refusals, warm_up_inputs
 from tests.support.servers import CACHE
+from tests.support.tools import slow
 
 SHIPPED = sorted(path.stem for path in (TEMPLATES / "weights").glob("*.safetensors"))
 
@@ -28,7 +29,10 @@ def weight_types(path):
     return {w.data_type for w in weights if w.data_type in floats and np.prod(w.dims) > 1000}
 
 
-@pytest.mark.parametrize("name", SHIPPED)
+# test_architectures.py always applies the rules to small models of each shipped kind.
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=() if name == "default" else slow) for name in SHIPPED]
+)
 def test_the_backend_accepts_a_shipped_model_which_scores_as_on_a_cpu(name, tmp_path):
     card = prepare_model(Repository(CACHE / "model_repo"), name)
     for model in (CACHE / "model_repo").glob(f"{name}_*"):

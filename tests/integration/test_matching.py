@@ -1,7 +1,6 @@
 """Banks and copies, through workers, the console and the real matcher on Triton."""
 
 import json
-import os
 import random
 import shutil
 from contextlib import closing
@@ -132,6 +131,7 @@ def test_one_key_settles_every_repost_and_undo_brings_them_back(make_rig, with_m
     expect(page.locator("#matches a")).to_have_attribute("href", "https://x.test/check")
     expect(page.locator(".picture img[src]")).to_have_count(2)
 
+    expect(page.locator("#confirm")).to_be_enabled()
     page.keyboard.press("b")
     expect(page.locator("#notice")).to_contain_text("in the bank")
     page.keyboard.press("c")

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from ruff import find_ruff_bin
 
 from feedsift.settings import Settings
 from feedsift.stack import triton_python
@@ -23,7 +24,7 @@ print(*(getattr(module, "__file__", None) for module in [*sys.modules.values()])
 
 
 def refused_by_the_linter(path, code):
-    command = [sys.executable, "-m", "ruff", "check", "--stdin-filename", path, "-"]
+    command = [find_ruff_bin(), "check", "--stdin-filename", path, "-"]
     done = subprocess.run(command, input=code, cwd=ROOT, capture_output=True, text=True)
     return "syntax was added in" in done.stdout
 

@@ -27,6 +27,7 @@ from feedsift.text.tokenizing import TitleTokenizer
 from tests.support import tiny
 from tests.support.int8 import float_and_int8_logits
 from tests.support.models import command
+from tests.support.tools import slow
 
 
 def same_weights(first, second):
@@ -66,6 +67,7 @@ def test_only_the_unfrozen_layers_are_trained_and_stored(workshop):
     assert {name.split(".")[2] for name in names if name.startswith("title_encoder")} == {"1"}
 
 
+@slow
 def test_two_processes_train_one_model(workshop, tmp_path):
     out = tmp_path / "two.safetensors"
     options = tiny.options(workshop.encoders, "mbert", out=out, epochs=12)
@@ -125,6 +127,7 @@ def test_an_export_that_differs_from_torch_is_refused(workshop, checkpoint, tmp_
     assert not list(tmp_path.iterdir())
 
 
+@slow
 def test_mask_rcnn_gives_regions_in_training_and_in_the_exported_graph(workshop, tmp_path):
     torch.manual_seed(0)
     weights = maskrcnn_resnet50_fpn(weights=None, weights_backbone=None).state_dict()

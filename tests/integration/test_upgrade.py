@@ -5,9 +5,8 @@ import sys
 from pathlib import Path
 
 import pytest
+import requests
 
-from feedsift.cache.store import VerdictStore
-from feedsift.console.reviews import Reviews
 from tests.support.rig import eventually
 
 FIRST_RELEASE = "fcfda8d"
@@ -45,7 +44,8 @@ def test_each_release_takes_over_what_the_other_stored(rig, first_release):
             eventually(lambda: worker.check() or rig.committed() == done)
 
     def post(name, **fields):
-        return rig.post(name, 1, subreddit="pics", author="a name", body="my old dog", **fields)
+        body = "my old dog" if name != "d" else "words that make it no copy of the others"
+        return rig.post(name, 1, subreddit="pics", author="a name", body=body, **fields)
 
     judge_with(rig.start(first_release, flag_threshold=0), post("a"), post("b"), post("c"))
     assert [rig.cached(name)["schema"] for name in "abc"] == [1, 1, 1]
@@ -53,9 +53,8 @@ def test_each_release_takes_over_what_the_other_stored(rig, first_release):
     assert len(rig.client.queue(subreddit="pics").verdicts) == 3
 
     judge_with(rig.worker(flag_threshold=0), post("b"), post("d"), post("e"), ("c", None))
-    reviews = Reviews(VerdictStore(rig.settings))
-    reviews.decide(rig.client.get("d"), "dismiss", None, "a moderator")
-    reviews.close()
+    answer = requests.put(f"{rig.console()}/api/reviews/d", json={"decision": "dismiss"})
+    eventually(lambda: answer.ok and rig.records("reviews"))
     judge_with(rig.start(first_release, flag_threshold=0), post("d"), ("e", None))
 
     for _ in ("as written", "rebuilt"):

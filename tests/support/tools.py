@@ -1,4 +1,4 @@
-"""Programs that some tests need, and that pip cannot install."""
+"""What some tests need: programs that pip cannot install, or much time."""
 
 import os
 import shutil
@@ -9,7 +9,9 @@ from .servers import OWN_KAFKA
 
 # `.ci/run` sets this, so that CI cannot pass without running those tests.
 REQUIRED = bool(os.environ.get("FEEDSIFT_TEST_REQUIRE_TOOLS"))
+SLOW = bool(os.environ.get("FEEDSIFT_TEST_SLOW"))
 
+slow = pytest.mark.skipif(not SLOW, reason="takes long; `make test SLOW=1` runs it")
 needs_apache_kafka = pytest.mark.skipif(
     not OWN_KAFKA, reason="needs Apache Kafka at FEEDSIFT_TEST_KAFKA"
 )

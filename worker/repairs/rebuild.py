@@ -3,6 +3,7 @@
 from contextlib import closing
 from itertools import batched
 
+from feedsift.cache.decisions import restore_decisions
 from feedsift.cache.store import VerdictStore
 from feedsift.common.terminal import progress_bars, say
 from feedsift.kafka.history import read_decisions, read_outcomes
@@ -20,9 +21,9 @@ def rebuild_cache(settings: Settings) -> None:
         ensure_topics(settings, settings.reviews_topic)
         # First, so that each verdict is stored with its decision, and stays out of the queue.
         decisions = read_decisions(settings)
-        store.keep_decisions(list(decisions.values()))
+        restore_decisions(store, list(decisions.values()))
         outcomes = bars.track(read_outcomes(settings), description="Restoring")
         for batch in batched(outcomes, _BATCH, strict=False):
-            store.write(batch, restoring=True)
+            store.write(batch, "restore")
             read += len(batch)
     say(f"Restored Redis from {read:,} verdicts and deletions, and {len(decisions):,} decisions.")

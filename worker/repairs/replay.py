@@ -16,6 +16,7 @@ from feedsift.kafka.connection import translate_errors
 from feedsift.kafka.history import read_outcomes
 from feedsift.kafka.posts import PostDecoder
 from feedsift.kafka.reading import open_consumer, read_topic
+from feedsift.records.post import parse_id
 from feedsift.records.verdict import Revision
 from feedsift.settings import Settings
 from feedsift.worker.dead_letters import HEADER, Origin
@@ -27,7 +28,7 @@ _BATCH = 500
 
 
 def list_letters(settings: Settings, *, replayed_too: bool) -> Iterator[dict[str, Any]]:
-    group = None if replayed_too else _group(settings)
+    group = None if replayed_too else handled_group(settings)
     for record, origin in _letters(settings, group):
         yield (
             origin.model_dump()
@@ -38,8 +39,8 @@ def list_letters(settings: Settings, *, replayed_too: bool) -> Iterator[dict[str
 
 def replay_letters(settings: Settings) -> None:
     """A letter that is still bad comes back as a new letter, which this run does not read."""
-    id_in = partial(_id_in, PostDecoder(settings))
-    ids = {id_in(record) for record, _ in _letters(settings, _group(settings))} - {None}
+    id_of = partial(id_in, PostDecoder(settings))
+    ids = {id_of(record) for record, _ in _letters(settings, handled_group(settings))} - {None}
     # Redis would refuse an overtaken letter too, but not if it has lost its data.
     newest: dict[str | None, Revision] = {}
     for outcome in read_outcomes(settings) if ids else ():
@@ -48,12 +49,12 @@ def replay_letters(settings: Settings) -> None:
     oldest_ms = 1000 * (time.time() - settings.ttl_seconds)
     batch, offsets, sent = [], {}, 0
     with open_resender(settings) as resend:
-        for record, origin in _letters(settings, _group(settings)):
+        for record, origin in _letters(settings, handled_group(settings)):
             offsets[TopicPartition(record.topic, record.partition)] = record.offset + 1
             where = f"{origin.topic}[{origin.partition}] offset {origin.offset}"
             if origin.truncated:
                 warn(f"{where}: skipped, because only its start was kept")
-            elif newest.get(id_in(record), origin.revision) > origin.revision:
+            elif newest.get(id_of(record), origin.revision) > origin.revision:
                 warn(f"{where}: skipped, because the post was edited or deleted since")
             elif origin.revision.timestamp_ms < oldest_ms:
                 warn(f"{where}: skipped, because it is too old to know if it was deleted since")
@@ -65,34 +66,34 @@ def replay_letters(settings: Settings) -> None:
                 resend(batch)
                 batch = []
         resend(batch)
-    _mark_as_handled(settings, offsets)
+    mark_as_handled(settings, offsets)
     say(f"Replayed {sent:,} dead letters.")
 
 
 def discard_letters(settings: Settings) -> None:
     """They stay on the topic, where `list --all` shows them."""
     offsets, count = {}, 0
-    for record, _ in _letters(settings, _group(settings)):
+    for record, _ in _letters(settings, handled_group(settings)):
         offsets[TopicPartition(record.topic, record.partition)] = record.offset + 1
         count += 1
-    _mark_as_handled(settings, offsets)
+    mark_as_handled(settings, offsets)
     say(f"Discarded {count:,} dead letters.")
 
 
 def has_waiting_letters(settings: Settings) -> bool:
-    return next(_letters(settings, _group(settings)), None) is not None
+    return next(_letters(settings, handled_group(settings)), None) is not None
 
 
-def _mark_as_handled(settings: Settings, offsets: dict[TopicPartition, int]) -> None:
+def mark_as_handled(settings: Settings, offsets: dict[TopicPartition, int]) -> None:
     commits = {partition: OffsetAndMetadata(o, "", -1) for partition, o in offsets.items()}
     with (
         translate_errors(settings),
-        closing(open_consumer(settings, group_id=_group(settings))) as consumer,
+        closing(open_consumer(settings, group_id=handled_group(settings))) as consumer,
     ):
         consumer.commit(commits, timeout_ms=int(settings.connect_seconds * 1000))
 
 
-def _group(settings: Settings) -> str:
+def handled_group(settings: Settings) -> str:
     return f"{settings.group}-replayed"
 
 
@@ -104,10 +105,11 @@ def _letters(settings: Settings, group: str | None) -> Iterator[tuple[Any, Origi
             warn(f"{record.topic} offset {record.offset} is not a dead letter that feedsift wrote")
 
 
-def _id_in(posts: PostDecoder, record: Any) -> str | None:
+def id_in(posts: PostDecoder, record: Any) -> str | None:
+    """Most letters are no valid post, so this also looks at the bare field and at the key."""
     with suppress(BadPost):
-        return posts.parse(record.key, record.value).id
-    return None
+        return parse_id(posts.mapping.apply(posts.record(record.value or b"")).get("id"))
+    return posts.id_in_key(record.key)
 
 
 def _as_text_or_base64(name: str, raw: bytes | None) -> dict[str, str | None]:

@@ -49,7 +49,7 @@ async def _open_pipeline(settings: Settings, exits: AsyncExitStack) -> Pipeline:
         SizeLimits(settings),
     )
     judge = Judge(engine, images, settings, wait_for_engine=True, matcher=matcher)
-    sinks, dead_letters = Sinks(settings, limits, lambda: 0), DeadLetters(settings, limits)
+    sinks, dead_letters = Sinks(settings, limits, lambda: 0, matcher), DeadLetters(settings, limits)
     guard = CrashGuard(judge, asyncio.Event())
     return Pipeline(PostDecoder(settings), judge, sinks, dead_letters, guard, shadow=None)
 

@@ -95,6 +95,8 @@ def _check_settings(settings: Settings, name: str, config: dict[str, str]) -> It
     if not is_for_ever and "compact" in config.get("cleanup.policy", ""):
         problem = f"`{name}` is compacted, which can keep an older record over a newer one"
         yield "warn", f"{problem}. Set cleanup.policy=delete."
+    if name == settings.dead_topic and config.get("retention.ms") == "-1":
+        yield "warn", f"`{name}` keeps deleted posts' text for ever. Set retention.ms=2592000000."
     if name == settings.posts_topic and config.get("message.timestamp.type") == "CreateTime":
         problem = f"In `{name}`, a producer with a wrong clock can make an edit lose"
         yield "warn", f"{problem}. Set message.timestamp.type=LogAppendTime."
