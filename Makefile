@@ -21,7 +21,7 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	@rm -rf $(PACKAGE) && mkdir -p $(PACKAGE)
-	@cp -rs "$(CURDIR)"/feedsift/* $(foreach part,worker producer console models model_repo,"$(CURDIR)/$(part)") $(PACKAGE)
+	@cp -rs "$(CURDIR)"/feedsift/* $(foreach part,worker producer actions console models model_repo,"$(CURDIR)/$(part)") $(PACKAGE)
 	cd build/package && ../../$(BIN)/lint-imports --no-cache --no-logo ../../pyproject.toml
 	$(BIN)/mypy
 

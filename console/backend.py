@@ -18,6 +18,7 @@ from feedsift.images.sources import WebImages
 from feedsift.inference.engine import Engine
 from feedsift.inference.engines import open_engine
 from feedsift.judging.judge import Judge
+from feedsift.judging.rules import Rules
 from feedsift.kafka.messages import post_message
 from feedsift.kafka.posts import is_sites_own_topic
 from feedsift.kafka.reading import lag_of
@@ -47,6 +48,7 @@ class Backend:
         self.writer = Writer(self.store)
         self.judge = Judge(engine, WebImages(fetcher), settings, wait_for_engine=False)
         self.matcher = matcher
+        self.rules = Rules(settings.rules)
         self._matching_judge = Judge(
             engine,
             WebImages(fetcher),
@@ -54,6 +56,7 @@ class Backend:
             wait_for_engine=False,
             decoder=self.judge.decoder,
             matcher=matcher,
+            rules=self.rules,
         )
         self.outbox = Outbox(
             self.store, self.writer, Copies(self.store, self.writer, self.thumbnail)
@@ -129,12 +132,8 @@ async def open_backend(settings: Settings) -> AsyncIterator[Backend]:
         open_following_matcher(settings) as matcher,
     ):
         with closing(Backend(settings, engine, fetcher, matcher)) as backend:
-            tasks = [
-                *map(
-                    asyncio.create_task,
-                    (backend.watch_kafka(), backend.watch_model(), backend.outbox.run()),
-                )
-            ]
+            watching = backend.watch_kafka(), backend.watch_model(), backend.rules.follow_file()
+            tasks = [*map(asyncio.create_task, (*watching, backend.outbox.run()))]
             try:
                 yield backend
             finally:

@@ -7,10 +7,15 @@ x-settings: &settings
   FEEDSIFT_REDIS: redis://redis:6379
   FEEDSIFT_TRITON: http://triton:8000
   FEEDSIFT_MODEL: ${MODEL:-default}
+  FEEDSIFT_CONFIG: /config/feedsift.toml
+
+# The folder is mounted, not the file, so that workers see a file that an editor has replaced.
+x-config: &config "./config:/config:ro"
 
 x-worker-image: &worker-image
   build: { context: .., dockerfile: deploy/worker.Dockerfile }
   restart: unless-stopped
+  volumes: [*config]
 
 x-models-image: &models-image
   build:
@@ -98,7 +103,7 @@ services:
     <<: *worker-image
     command: [produce, "${SOURCE:-lemmy}"]
     environment: *settings
-    volumes: ["cursors:/state"]
+    volumes: [*config, "cursors:/state"]
 
   # It refuses to start without a token; see docs/console.md.
   console:
@@ -109,6 +114,18 @@ services:
     environment:
       <<: *settings
       FEEDSIFT_CONSOLE_MODERATORS: ${FEEDSIFT_CONSOLE_MODERATORS:-}
+
+  # It refuses to start without a target; see docs/actions.md.
+  act:
+    <<: *worker-image
+    profiles: [act]
+    command: [act]
+    environment:
+      <<: *settings
+      FEEDSIFT_HEALTH_HOST: 0.0.0.0
+      FEEDSIFT_HEALTH_PORT: 9100
+      FEEDSIFT_TARGETS: ${FEEDSIFT_TARGETS:-}
+    stop_grace_period: 40s
 
   prometheus:
     image: prom/prometheus:v2.53.0

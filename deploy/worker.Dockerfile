@@ -1,4 +1,4 @@
-# The worker, the producer and the console. It has no torch and needs no model files.
+# The worker, the producer, `act` and the console. It has no torch and needs no model files.
 # From the repository's root: docker build -f deploy/worker.Dockerfile -t feedsift-worker .
 FROM python:3.14-slim-bookworm AS build
 COPY . /src

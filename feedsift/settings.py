@@ -3,6 +3,7 @@
 import os
 import re
 import tomllib
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -13,7 +14,10 @@ from pydantic import (
     Field,
     FilePath,
     SecretStr,
+    TypeAdapter,
     ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
     field_validator,
 )
 from pydantic_settings import (
@@ -42,6 +46,37 @@ class Thresholds(BaseModel):
 
     review: Probability | None = None
     flag: Probability | None = None
+
+
+class Rule(BaseModel):
+    """docs/rules.md describes these."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    name: str = Field(pattern=r"^\w[\w .-]{0,63}$")
+    when: str
+    action: Literal["allow", "review", "flag"]
+    label: Literal["satire", "false_connection", "imposter", "manipulated", "misleading"] | None = (
+        None
+    )
+
+
+def _check_rules(given: object, check: ValidatorFunctionWrapHandler) -> object:
+    """Calls a bad rule by its name, where pydantic would give its number."""
+    for rule in given if isinstance(given, list) else ():
+        try:
+            Rule.model_validate(rule)
+        except ValidationError as error:
+            name = rule.get("name", "with no name") if isinstance(rule, dict) else rule
+            raise FeedsiftError(f"bad rule `{name}`: {describe_invalid(error)}") from None
+    rules = check(given)
+    for name, count in Counter(rule.name for rule in rules).most_common(1):
+        if count > 1:
+            raise FeedsiftError(f"bad rule `{name}`: another has the same name")
+    return rules
+
+
+RuleList = Annotated[list[Rule], WrapValidator(_check_rules)]
 
 
 class Settings(BaseSettings):
@@ -98,6 +133,10 @@ class Settings(BaseSettings):
     review_threshold: Probability | None = None
     flag_threshold: Probability | None = None
     subreddit_thresholds: dict[str, Thresholds] = {}
+
+    rules: RuleList = []
+    # `act` checks these, since each kind of target has fields of its own.
+    targets: dict[str, dict[str, Any]] = Field({}, repr=False)
 
     exactly_once: bool = False
     health_port: int | None = Field(None, ge=1, le=65535)
@@ -169,11 +208,23 @@ class Settings(BaseSettings):
         dotenv_settings: PydanticBaseSettingsSource,
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
-        named = os.environ.get("FEEDSIFT_CONFIG")
-        if named and not Path(named).is_file():
-            raise FeedsiftError(f"FEEDSIFT_CONFIG names {named}, which is not a file")
-        toml = TomlConfigSettingsSource(settings_cls, named or "feedsift.toml")
-        return init_settings, env_settings, toml
+        return init_settings, env_settings, TomlConfigSettingsSource(settings_cls, config_file())
+
+
+def config_file() -> Path:
+    named = os.environ.get("FEEDSIFT_CONFIG")
+    if named and not Path(named).is_file():
+        raise FeedsiftError(f"FEEDSIFT_CONFIG names {named}, which is not a file")
+    return Path(named or "feedsift.toml")
+
+
+def read_rules(path: Path) -> list[Rule]:
+    try:
+        return TypeAdapter(RuleList).validate_python(
+            tomllib.loads(path.read_text("utf-8-sig"))["rules"]
+        )
+    except (ValueError, KeyError) as error:
+        raise FeedsiftError(f"{path} has no `[[rules]]` that can be read: {error}") from None
 
 
 def load_settings(**flags: Any) -> Settings:
@@ -182,7 +233,7 @@ def load_settings(**flags: Any) -> Settings:
         return Settings(**{name: value for name, value in flags.items() if value is not None})
     except ValidationError as error:
         raise FeedsiftError(f"bad setting {describe_invalid(error)}") from None
-    except (SettingsError, tomllib.TOMLDecodeError) as error:
+    except (SettingsError, tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise FeedsiftError(f"the settings cannot be read: {error}") from None
 
 

@@ -26,6 +26,9 @@ BATCH_SIZE = Histogram(
 VERDICTS = Counter("feedsift_verdicts", "Verdicts", ["model", "action"])
 IMAGES = Counter("feedsift_images", "What became of each verdict's image", ["status"])
 MATCHES = Counter("feedsift_matches", "Verdicts with a match, by the kind of their best", ["kind"])
+RULES = Counter("feedsift_rules", "Verdicts whose action a rule set", ["rule"])
+RULE_FAILURES = Counter("feedsift_rule_failures", "Posts on which a rule failed", ["rule"])
+RULES_OUTDATED = Gauge("feedsift_rules_outdated", "1 while changed rules are being refused")
 DELETIONS = Counter("feedsift_deletions", "Deletions")
 DEAD_LETTERS = Counter("feedsift_dead_letters", "Records sent to the dead-letter topic")
 CRASHES = Counter("feedsift_crashes", "Dead letters that an unexpected exception caused")
@@ -64,5 +67,7 @@ def count(outcome: Verdict | DeletionMarker) -> None:
         IMAGES.labels(outcome.image).inc()
         if outcome.matches:
             MATCHES.labels(outcome.matches[0].kind).inc()
+        if outcome.rule:
+            RULES.labels(outcome.rule).inc()
     else:
         DELETIONS.inc()

@@ -7,6 +7,7 @@ import sys
 from contextlib import suppress
 from typing import Any
 
+from feedsift.common.health import Health, serve_health
 from feedsift.common.logs import log
 from feedsift.common.retrying import in_background
 from feedsift.errors import FeedsiftError, first_of
@@ -15,6 +16,7 @@ from feedsift.images.fetcher import ImageFetcher
 from feedsift.images.sources import WebImages
 from feedsift.inference.engines import open_engine
 from feedsift.judging.judge import Judge
+from feedsift.judging.rules import Rules
 from feedsift.kafka.posts import PostDecoder
 from feedsift.matching.following import open_following_matcher
 from feedsift.matching.matcher import Matcher
@@ -27,7 +29,6 @@ from .consuming.intake import Intake
 from .consuming.offsets import OffsetTracker
 from .crash_guard import CrashGuard
 from .dead_letters import DeadLetters
-from .health import Health, serve_health
 from .parking import ParkedPosts
 from .pipeline import Pipeline
 from .records import Record
@@ -54,10 +55,12 @@ async def run_worker(settings: Settings) -> None:
     in_flight = InFlight(settings.max_in_flight, settings.max_in_flight_bytes)
     parked = ParkedPosts(in_flight, settings.max_parked_posts)
     size_limits = SizeLimits(settings)
+    rules = Rules(settings.rules, lambda name: metrics.RULE_FAILURES.labels(name).inc())
+    metrics.RULES_OUTDATED.set_function(lambda: rules.are_outdated)
     posts, decoder = PostDecoder(settings), Decoder()
     try:
         async with (
-            serve_health(health, settings),
+            serve_health(health, settings.health_host, settings.health_port),
             open_engine(settings) as engine,
             ImageFetcher(settings) as fetcher,
             open_following_matcher(settings) as matcher,
@@ -74,7 +77,9 @@ async def run_worker(settings: Settings) -> None:
                 decoder=decoder,
                 parking=parked,
                 matcher=matcher,
+                rules=rules,
             )
+            following = tasks.create_task(rules.follow_file())
             starting = tasks.create_task(_wait_for_services(judge, sinks, decoder, matcher))
             stopped = tasks.create_task(told_to_stop.wait())
             await asyncio.wait([starting, stopped], return_when=asyncio.FIRST_COMPLETED)
@@ -89,6 +94,7 @@ async def run_worker(settings: Settings) -> None:
                 await _consume(settings, intake, pipeline, sinks, in_flight, parked, tasks, stopped)
                 if guard.failure:
                     raise guard.failure
+            following.cancel()
     except* FeedsiftError as errors:
         raise first_of(errors) from None
 

@@ -16,7 +16,7 @@ from feedsift.images.sources import ImageSource
 from feedsift.inference.engines import open_engine
 from feedsift.judging.judge import Judge
 from feedsift.records.post import Post
-from feedsift.records.verdict import Verdict, with_matches
+from feedsift.records.verdict import Verdict, with_matches, without_rule
 from feedsift.settings import Settings
 
 from . import metrics
@@ -38,7 +38,7 @@ class Shadow:
     def compare(self, post: Post, live: Verdict) -> None:
         """A shadow model that cannot keep up sees only a part of the traffic."""
         # The two models are compared by their own word.
-        live = with_matches(live, ()) if live.matches else live
+        live = with_matches(without_rule(live), ()) if live.overruled else live
         if len(self.running) >= self._max_in_flight:
             metrics.SHADOW.labels("skipped").inc()
             return

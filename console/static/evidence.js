@@ -26,6 +26,7 @@ export function markedTitle(reasons) {
 export function reasonRows(verdict, reasons) {
   const count = verdict.post.images.length;
   const lines = [
+    verdict.rule && `The rule “${verdict.rule}” applies.`,
     `The risk is ${percent(verdict.risk)}.`,
     count > 1 && verdict.image_index !== null && `Image ${verdict.image_index + 1} of ${count} counted.`,
     imageLine(verdict, reasons),

@@ -77,6 +77,6 @@ function row(verdict, isOpen) {
   ];
   const title = Object.assign(element("b", "", headline(verdict.post)), { dir: "auto" });
   const text = element("span", "", title, element("small", "", details.filter(Boolean).join(" · ")));
-  const risk = element("span", `badge ${verdict.action}`, verdict.overruled ? "Known" : percent(verdict.risk));
+  const risk = element("span", `badge ${verdict.action}`, verdict.rule ? "Rule" : verdict.overruled ? "Known" : percent(verdict.risk));
   return element("li", "", Object.assign(element("button", "", risk, text), { value: verdict.id, ariaCurrent: isOpen ? "true" : null }));
 }

@@ -11,7 +11,23 @@ tests:
       - { series: 'feedsift_stage_seconds_count{instance="a",stage="write"}', values: "0+100x400 40000+0x80" }
       # This worker skips records before it is first scraped.
       - { series: 'feedsift_skipped_records_total{instance="a"}', values: "_x10 17+0x400" }
+      # A target goes down after an hour, and `act` dies after two.
+      - { series: 'feedsift_act_read_total', values: "0+100x120 stale" }
+      - { series: 'feedsift_act_waiting{target="hook"}', values: "1+0x60 2+1x59 stale" }
+      - { series: 'feedsift_act_deliveries_total{target="hook",result="delivered"}', values: "0+1x60 60+0x59 stale" }
     alert_rule_test:
+      - { eval_time: 55m, alertname: FeedsiftActionsWaiting, exp_alerts: [] }
+      - eval_time: 100m
+        alertname: FeedsiftActionsWaiting
+        exp_alerts:
+          - exp_labels: { severity: warning, target: hook }
+            exp_annotations: { summary: "A target takes nothing. The log of `act` says why." }
+      - { eval_time: 100m, alertname: FeedsiftActStalled, exp_alerts: [] }
+      - eval_time: 150m
+        alertname: FeedsiftActStalled
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations: { summary: "Verdicts are written, and `act` reads none." }
       - eval_time: 15m
         alertname: FeedsiftRecordsSkipped
         exp_alerts:

@@ -44,6 +44,34 @@ groups:
         for: 15m
         labels: { severity: warning }
         annotations: { summary: "A fifth of the image fetches fail. Run `feedsift rescore` when the host is back." }
+      - alert: FeedsiftRulesRefused
+        expr: max(feedsift_rules_outdated) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations: { summary: "The changed rules have a mistake, and no worker can start with them. Its log names it." }
+      - alert: FeedsiftRuleFailing
+        expr: sum by (rule) (rate(feedsift_rule_failures_total[15m])) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations: { summary: "A rule fails on some posts, and is skipped for those." }
+      - alert: FeedsiftActionsWaiting
+        expr: |
+          max by (target) (feedsift_act_waiting) > 0
+            unless sum by (target) (rate(feedsift_act_deliveries_total{result="delivered"}[10m])) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations: { summary: "A target takes nothing. The log of `act` says why." }
+      - alert: FeedsiftActionsFailed
+        expr: max by (target) (feedsift_act_failed) > 0
+        labels: { severity: warning }
+        annotations: { summary: "Deliveries were given up. See `feedsift act failed` and `feedsift act retry`." }
+      - alert: FeedsiftActStalled
+        expr: |
+          sum(rate(feedsift_verdicts_total[10m])) > 0 and count(max_over_time(feedsift_act_read_total[1d])) > 0
+            unless sum(rate(feedsift_act_read_total[10m])) > 0
+        for: 10m
+        labels: { severity: critical }
+        annotations: { summary: "Verdicts are written, and `act` reads none." }
       - record: feedsift:flagged_share:1h
         expr: |
           (sum(rate(feedsift_verdicts_total{action="flag"}[1h])) or vector(0))

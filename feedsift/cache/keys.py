@@ -22,6 +22,7 @@ class Keys:
         self.feed = f"{self._root}feed"
         self.shadows = f"{self._root}shadows"
         self.workers = f"{self._root}workers"
+        self.targets = f"{self._root}targets"
         self.layout = f"{self._root}layout"
         escaped = re.sub(r"([*?\[\]\\])", r"\\\1", self._root)
         self.every_verdict = escaped + "*}:verdict:*"
@@ -50,6 +51,10 @@ class Keys:
 
     def unsent(self, post_id: str) -> str:
         return f"{self.shard(post_id)}unsent"
+
+    def target(self, name: str) -> str:
+        """The start of a target's keys, which share a cluster slot."""
+        return f"{self._root}{{target:{name}}}:"
 
     def claim(self, name: str) -> str:
         return f"{self._root}claim:{name}"

@@ -18,7 +18,7 @@ Format = Literal["table", "json", "csv"]
 Found = tuple[str, Outcome | None]
 
 _COLUMNS = ("id", "action", "label", "risk", "image", "title", "subreddit", "permalink")
-_MORE = ("author", "link", "body", "images", "image_index", "match")
+_MORE = ("author", "link", "body", "images", "image_index", "match", "rule")
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 
 

@@ -9,14 +9,14 @@ import typer
 
 from feedsift.errors import FeedsiftError
 
-from . import bank, console, models, options, producer, worker
+from . import acting, bank, console, models, options, producer, worker
 
 # Which extra brings the packages of a command that the base install lacks.
 _EXTRAS = {
     "produce": "producer",
     **dict.fromkeys(("console", "decisions"), "console"),
     **dict.fromkeys(
-        ("worker", "rescore", "shadow", "dead-letters", "doctor", "bank", "erase"), "worker"
+        ("worker", "rescore", "shadow", "dead-letters", "doctor", "bank", "erase", "act"), "worker"
     ),
     **dict.fromkeys(("train", "evaluate", "export", "rollback", "explain", "dataset"), "models"),
 }
@@ -181,7 +181,7 @@ def doctor(
     raise typer.Exit(0 if examine(load_settings()) else 1)
 
 
-for _commands in (producer, worker, bank, console, models):
+for _commands in (producer, worker, bank, acting, console, models):
     app.add_typer(_commands.app)
 
 

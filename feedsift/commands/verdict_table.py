@@ -39,6 +39,7 @@ def _cells(post_id: str, verdict: Outcome | None) -> list[Text]:
     if not isinstance(verdict, Verdict):
         return [Text(printable(post_id)), Text("deleted" if verdict else "unknown", "dim")]
     label = f"{verdict.label} (by {verdict.review.by})" if verdict.review else verdict.label
+    label += f" (rule {verdict.rule})" if verdict.rule else ""
     label += "".join(f" ({match.kind} match)" for match in verdict.matches[:1])
     details = (
         label,

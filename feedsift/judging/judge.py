@@ -26,6 +26,7 @@ from feedsift.settings import Settings
 
 from .image_wait import Parking
 from .pictures import Picture, PictureLoader
+from .rules import Rules
 from .scoring import Scorer
 from .thresholds import ThresholdPolicy
 
@@ -51,7 +52,9 @@ class Judge:
         decoder: Decoder | None = None,
         parking: Parking | None = None,
         matcher: Matcher | None = None,
+        rules: Rules | None = None,
     ) -> None:
+        self._rules = rules
         self._matcher = matcher
         self._parking = parking
         self._observer = observer
@@ -159,7 +162,8 @@ class Judge:
             image_index=best.image_index,
             group=group_of(post, matches) if is_accused else None,
         )
-        return with_matches(verdict, matches) if matches else verdict
+        verdict = with_matches(verdict, matches) if matches else verdict
+        return self._rules.apply(verdict) if self._rules else verdict
 
     def _posts_in_flight(self) -> int:
         return self._judging - len(self._parking or ())

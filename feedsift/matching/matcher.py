@@ -107,9 +107,9 @@ class Matcher:
             pictures = []
             for jpeg in filter(None, jpegs):
                 async with self._turns:
-                    known, text = await _look_at(jpeg, banks, networks)
+                    known, read = await _look_at(jpeg, banks, networks)
                 pictures += known
-                texts.append(text)
+                texts += read
             claims = await find_claims(texts, banks, networks) if banks.claims else []
             matches += _best("image", pictures) + _best("claim", claims)
         return tuple(matches[:_MOST_MATCHES])
@@ -133,12 +133,12 @@ async def open_matcher(settings: Settings) -> AsyncIterator[Matcher]:
 
 async def _look_at(
     jpeg: bytes, banks: Banks, networks: MatcherNetworks
-) -> tuple[list[tuple[Entry, float]], str]:
+) -> tuple[list[tuple[Entry, float]], list[str]]:
     """The known pictures that this is, and its text."""
     from .pictures import find_pictures
     from .views import View
 
-    view, text = View(jpeg), ""
+    view, texts = View(jpeg), []
     known = await find_pictures(view, banks, networks) if banks.pictures else []
     if banks.claims:
         from .ocr import may_hold_text, read_text
@@ -146,8 +146,8 @@ async def _look_at(
         if await asyncio.to_thread(may_hold_text, view):
             # A page that OCR fails on is still a picture, and its post still has a title.
             with suppress(InferenceFailed):
-                text = await read_text(view, networks)
-    return known, text
+                texts = await read_text(view, networks)
+    return known, texts
 
 
 def _best(kind: Literal["image", "claim"], found: list[tuple[Entry, float]]) -> list[Match]:

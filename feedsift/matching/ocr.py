@@ -2,6 +2,7 @@
 
 import asyncio
 from itertools import groupby
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -22,6 +23,13 @@ _LEAST_TEXT = 14
 _FIND_LINES = DBPostProcess(box_thresh=0.5, unclip_ratio=1.6, use_dilation=True)
 
 
+class Box(NamedTuple):
+    left: int
+    top: int
+    width: int
+    height: int
+
+
 def may_hold_text(view: View) -> bool:
     """A test of a few milliseconds, for flat strips of sharp upright edges."""
     grey = cv2.cvtColor(fitted(view.whole, _PAGE_SIDE), cv2.COLOR_RGB2GRAY)
@@ -34,26 +42,49 @@ def may_hold_text(view: View) -> bool:
     return bool((width / height)[is_line].sum() >= _LEAST_TEXT)
 
 
-async def read_text(view: View, networks: MatcherNetworks) -> str:
+async def read_text(view: View, networks: MatcherNetworks) -> list[str]:
+    """All its text, and then its longest paragraph alone if there are several.
+
+    In a screenshot, that leaves out the name, date and counts that blur what a post says.
+    """
     page = fitted(view.whole, _PAGE_SIDE)
     heat = await networks.of_pixels("detect", _padded(page, rows=True))
-    lines = await asyncio.to_thread(_cut_lines, view.whole, heat[: len(page), : page.shape[1]])
-    read = await asyncio.gather(*(networks.of_pixels("read", line) for line in lines))
+    boxes = await asyncio.to_thread(_find_lines, view.whole, heat[: len(page), : page.shape[1]])
+    read = await asyncio.gather(*(networks.of_pixels("read", _cut(view.whole, b)) for b in boxes))
     alphabet = ["", *networks.card.alphabet]
     # A character is given for as many steps as it is wide, and class 0 lies between two.
-    return " ".join("".join(alphabet[int(c)] for c, _ in groupby(line)) for line in read)
+    lines = ["".join(alphabet[int(c)] for c, _ in groupby(line)) for line in read]
+    paragraphs = [" ".join(lines[number] for number in each) for each in _paragraphs(boxes)]
+    return [" ".join(lines), max(paragraphs, key=len)] if len(paragraphs) > 1 else paragraphs
 
 
-def _cut_lines(pixels: Array, heat: Array) -> list[Array]:
+def _find_lines(pixels: Array, heat: Array) -> list[Box]:
     corners, _ = _FIND_LINES(np.ascontiguousarray(heat)[None, None], pixels.shape[:2])
-    boxes = [cv2.boundingRect(np.asarray(each, np.int32)) for each in corners]
-    boxes = sorted(boxes, key=lambda box: -box[2])[:_MOST_LINES]
-    lines = []
-    for left, top, width, height in sorted(boxes, key=lambda box: (box[1] + box[3] // 2, box[0])):
-        length = min(_LONGEST_LINE, max(1, LINE_PIXELS * width // height))
-        line = pixels[top : top + height, left : left + width]
-        lines.append(_padded(cv2.resize(line, (length, LINE_PIXELS)), rows=False))
-    return lines
+    boxes = [Box(*cv2.boundingRect(np.asarray(each, np.int32))) for each in corners]
+    boxes = sorted(boxes, key=lambda box: -box.width)[:_MOST_LINES]
+    return sorted(boxes, key=lambda box: (box.top + box.height // 2, box.left))
+
+
+def _cut(pixels: Array, box: Box) -> Array:
+    length = min(_LONGEST_LINE, max(1, LINE_PIXELS * box.width // box.height))
+    line = pixels[box.top : box.top + box.height, box.left : box.left + box.width]
+    return _padded(cv2.resize(line, (length, LINE_PIXELS)), rows=False)
+
+
+def _paragraphs(boxes: list[Box]) -> list[list[int]]:
+    """The numbers of lines that follow closely, and are aligned at the left or in the middle."""
+    paragraphs: list[list[int]] = []
+    for number, box in enumerate(boxes):
+        for paragraph in paragraphs:
+            above = boxes[paragraph[-1]]
+            shift = box.left - above.left
+            offset = min(abs(shift), abs(shift + (box.width - above.width) / 2))
+            if max(offset, box.top - above.top - above.height) < 0.7 * above.height:
+                paragraph.append(number)
+                break
+        else:
+            paragraphs.append([number])
+    return paragraphs
 
 
 def _padded(pixels: Array, *, rows: bool) -> Array:

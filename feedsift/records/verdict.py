@@ -92,7 +92,7 @@ class Overruled(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    by: Literal["match", "copy"]
+    by: Literal["rule", "match", "copy"]
     model_action: Action
     model_label: str
 
@@ -123,7 +123,8 @@ class Verdict(_PostRecord):
         default_factory=lambda own: 0 if own.get("image") == "used" else None
     )
     matches: tuple[Match, ...] = ()
-    # Set if a match changed the action, or moved the post up the queue.
+    rule: str | None = None
+    # Set if a rule or a match set the action, or moved the post up the queue.
     overruled: Overruled | None = Field(None, exclude_if=lambda value: value is None)
     # Queued posts with the same name here are copies of one another.
     group: str | None = Field(None, exclude_if=lambda value: value is None)
@@ -142,8 +143,15 @@ class Verdict(_PostRecord):
         return self.action != "allow" and not is_settled
 
     @property
+    def decided_by(self) -> Literal["moderator", "rule", "copy", "match", "model"]:
+        """After a small edit, a decided post is a copy of itself."""
+        if self.review or any(m.kind == "copy" and m.entry == self.id for m in self.matches):
+            return "moderator"
+        return self.overruled.by if self.overruled else "model"
+
+    @property
     def urgency(self) -> float:
-        """Its place in the queue. A match goes before all that the model alone found."""
+        """Its place in the queue. A rule or a match goes before all that the model alone found."""
         return self.risk + 2 if self.overruled else self.risk
 
 
@@ -153,8 +161,13 @@ def action_for(decided_label: str) -> Action:
 
 def with_matches(verdict: Verdict, matches: tuple[Match, ...]) -> Verdict:
     """Starts again from the model's own word, without any review, and applies these matches."""
-    own = verdict.overruled or verdict.review
-    action, label = (own.model_action, own.model_label) if own else (verdict.action, verdict.label)
+    if verdict.rule:
+        # A rule goes before any match, so only the review is taken off.
+        action, label = _before(verdict, verdict.review)
+        return verdict.model_copy(
+            update={"action": action, "label": label, "matches": matches, "review": None}
+        )
+    action, label = _before(verdict, verdict.overruled or verdict.review)
     changes: dict[str, Any] = {"action": action, "label": label, "overruled": None}
     if copy := next((match for match in matches if match.kind == "copy" and match.rating), None):
         overruled = Overruled(by="copy", model_action=action, model_label=label)
@@ -168,6 +181,27 @@ def with_matches(verdict: Verdict, matches: tuple[Match, ...]) -> Verdict:
         if action == "allow":
             changes |= {"action": "review", "label": "misleading"}
     return verdict.model_copy(update=changes | {"matches": matches, "review": None})
+
+
+def with_rule(verdict: Verdict, name: str, action: Action, label: str | None) -> Verdict:
+    """Without a `label` it keeps the model's, if that accused the post."""
+    own_action, own_label = _before(verdict, verdict.overruled)
+    if action == "allow":
+        label = own_label if own_action == "allow" else NO_SIGNAL
+    elif label is None:
+        label = "misleading" if own_action == "allow" else own_label
+    overruled = Overruled(by="rule", model_action=own_action, model_label=own_label)
+    # A decision on a copy does not overrule a rule, so the post stands alone in the queue.
+    changes = {"rule": name, "overruled": overruled, "group": None}
+    return verdict.model_copy(update=changes | {"action": action, "label": label})
+
+
+def without_rule(verdict: Verdict) -> Verdict:
+    return with_matches(verdict.model_copy(update={"rule": None}), verdict.matches)
+
+
+def _before(verdict: Verdict, change: Overruled | Review | None) -> tuple[Action, str]:
+    return (change.model_action, change.model_label) if change else (verdict.action, verdict.label)
 
 
 class DeletionMarker(_PostRecord):

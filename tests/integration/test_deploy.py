@@ -16,8 +16,9 @@ import typer
 import yaml
 from prometheus_client import REGISTRY
 
+from feedsift.actions import metrics as act_metrics
 from feedsift.commands.main import app
-from feedsift.settings import Settings
+from feedsift.settings import Settings, read_rules
 from feedsift.stack.processes import LOOPBACK, Service, free_ports
 from feedsift.worker import metrics
 from tests.support import servers
@@ -34,7 +35,8 @@ AWS = "kafka.securityProtocol=SASL_SSL,kafka.saslMechanism=AWS_MSK_IAM,kafka.aws
 AWS += "serviceAccount=moderation"
 EVERYTHING = "console.enabled=true,console.hosts={review.example.org},caSecret=ca,"
 EVERYTHING += "producer.sources.bluesky.from=bluesky,producer.sources.pics.from=lemmy,"
-EVERYTHING += "producer.sources.pics.community=pics,triton.backend=tensorrt"
+EVERYTHING += "producer.sources.pics.community=pics,triton.backend=tensorrt,"
+EVERYTHING += "act.enabled=true,rules[0].name=staff,rules[0].action=allow,rules[0].when=risk > 0.5"
 
 
 def tool(name, *arguments, **options):
@@ -51,7 +53,7 @@ def assert_valid(arguments, variables=()):
     ours = {
         k.removeprefix("FEEDSIFT_").lower(): v
         for k, v in dict(variables).items()
-        if k.startswith("FEEDSIFT_")
+        if k.startswith("FEEDSIFT_") and k != "FEEDSIFT_CONFIG"
     }
     assert ours.keys() <= Settings.model_fields.keys()
     given = {f"FEEDSIFT_{k.upper()}": v for k, v in ours.items() if not k.endswith("_file")}
@@ -69,6 +71,8 @@ def test_compose_is_valid_and_publishes_only_on_loopback(profile):
         profile,
         "--profile",
         "console",
+        "--profile",
+        "act",
         "config",
     )
     services = yaml.safe_load(config)["services"]
@@ -160,6 +164,12 @@ def pod_of(manifests, name):
     return found["spec"]["template"]
 
 
+def test_the_charts_rules_reach_the_file_that_workers_follow(tmp_path):
+    text = rendered(EVERYTHING)["ConfigMap", "feedsift-config"]["data"]["feedsift.toml"]
+    (path := tmp_path / "feedsift.toml").write_text(text)
+    assert [(rule.name, rule.when) for rule in read_rules(path)] == [("staff", "risk > 0.5")]
+
+
 def test_keda_gets_broker_names_that_resolve_from_its_own_namespace():
     brokers = r"kafka:9092\, kafka.queues:9093\,[2001:db8::1]:9094\,second"
     manifests = rendered(f"kafka.servers={brokers}", "--namespace", "moderation")
@@ -193,12 +203,12 @@ def test_the_network_policies_let_each_pod_reach_what_it_needs_and_no_more():
         return False
 
     triton = pod_of(manifests, "feedsift-triton")
-    for name in ("worker", "console", "producer-pics"):
-        pod, judges = pod_of(manifests, f"feedsift-{name}"), name != "producer-pics"
+    for name in ("worker", "console", "producer-pics", "act"):
+        pod, judges = pod_of(manifests, f"feedsift-{name}"), name in ("worker", "console")
         assert allows(pod, "egress", 8001, triton) == allows(triton, "ingress", 8001, pod) == judges
         # The given broker, MSK with SCRAM and with IAM, and Azure's and Google's Redis with TLS.
         assert all(allows(pod, "egress", port) for port in (24567, 9096, 9098, 6380, 6378))
-        assert not allows(pod, "egress", 80)
+        assert allows(pod, "egress", 80) == (name == "act")
 
 
 def test_triton_with_the_charts_options_is_ready_beside_a_broken_model_and_a_stray_folder(
@@ -234,7 +244,9 @@ def test_alerts_and_panels_use_only_metrics_that_exist(tmp_path):
     used = {
         re.sub("_(total|bucket|sum|count)$", "", name) for name in re.findall(r"feedsift_\w+", text)
     }
-    assert metrics.LAG and used <= {family.name for family in REGISTRY.collect()}
+    assert (
+        metrics.LAG and act_metrics.READ and used <= {family.name for family in REGISTRY.collect()}
+    )
     rules = [{"record": f"panel{number}", "expr": query} for number, query in enumerate(queries)]
     (tmp_path / "panels.yml").write_text(
         yaml.dump({"groups": [{"name": "panels", "rules": rules}]})

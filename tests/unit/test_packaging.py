@@ -9,7 +9,7 @@ from pathlib import Path
 from uv import find_uv_bin
 
 ROOT = Path(__file__).parents[2]
-PARTS = ("worker", "producer", "console", "models", "model_repo")
+PARTS = ("worker", "producer", "actions", "console", "models", "model_repo")
 
 
 def test_the_wheel_holds_every_file_of_every_package(tmp_path):

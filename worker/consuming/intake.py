@@ -7,6 +7,7 @@ from contextlib import closing
 
 from kafka import KafkaConsumer
 
+from feedsift.common.health import Health
 from feedsift.common.logs import log
 from feedsift.errors import FeedsiftError, Unavailable
 from feedsift.kafka.connection import open_admin
@@ -14,7 +15,6 @@ from feedsift.kafka.reading import open_consumer
 from feedsift.kafka.sending import TooLarge
 from feedsift.kafka.topics import ensure_topics
 from feedsift.settings import Settings
-from feedsift.worker.health import Health
 from feedsift.worker.size_limits import SizeLimits
 
 from .commits import AtLeastOnce, Committer, ExactlyOnce

@@ -8,6 +8,7 @@ from feedsift.images.fetcher import ImageFetcher
 from feedsift.images.sources import WebImages
 from feedsift.inference.engines import open_engine
 from feedsift.judging.judge import Judge
+from feedsift.judging.rules import Rules
 from feedsift.kafka.posts import PostDecoder, is_sites_own_topic
 from feedsift.kafka.sending import Sender
 from feedsift.matching.following import open_following_matcher
@@ -48,7 +49,9 @@ async def _open_pipeline(settings: Settings, exits: AsyncExitStack) -> Pipeline:
         await exits.enter_async_context(open_following_matcher(settings)),
         SizeLimits(settings),
     )
-    judge = Judge(engine, images, settings, wait_for_engine=True, matcher=matcher)
+    judge = Judge(
+        engine, images, settings, wait_for_engine=True, matcher=matcher, rules=Rules(settings.rules)
+    )
     sinks, dead_letters = Sinks(settings, limits, lambda: 0, matcher), DeadLetters(settings, limits)
     guard = CrashGuard(judge, asyncio.Event())
     return Pipeline(PostDecoder(settings), judge, sinks, dead_letters, guard, shadow=None)

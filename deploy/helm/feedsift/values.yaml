@@ -33,6 +33,8 @@ kafka:
 model: default
 # Any other FEEDSIFT_* variable, such as FEEDSIFT_FLAG_THRESHOLD.
 settings: {}
+# Such as: [{ name: staff, when: 'post.author == "newsdesk"', action: allow }]
+rules: []
 
 worker:
   replicas: 2
@@ -54,6 +56,14 @@ console:
   resources:
     requests: { cpu: 200m, memory: 384Mi }
     limits: { memory: 1Gi }
+
+# It needs FEEDSIFT_TARGETS in the Secret.
+act:
+  enabled: false
+  replicas: 1
+  resources:
+    requests: { cpu: 100m, memory: 192Mi }
+    limits: { memory: 512Mi }
 
 producer:
   # One pod for each, with a small volume for its cursor. `from` is the name unless it is given:
@@ -83,6 +93,8 @@ networkPolicy:
   # Where pods may connect inside private networks, besides the ports in kafka.servers. These are
   # Kafka's and Redis's usual ones, and those that AWS, Azure and Google use for TLS and logins.
   servicePorts: [9092, 9093, 9094, 9096, 9098, 6378, 6379, 6380, 10000, 26379]
+  # And where `act` may connect inside private networks.
+  targetPorts: [80, 443, 8080, 8536]
   # Who may reach the console, besides this namespace: that of your ingress controller, for example.
   consoleNamespaces: []
   monitoringNamespace: monitoring

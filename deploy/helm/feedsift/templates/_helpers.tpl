@@ -31,6 +31,7 @@ capabilities: { drop: [ALL] }
 {{- $values := (first .).Values }}
 {{- $kafka := $values.kafka }}
 {{- $settings := dict
+  "FEEDSIFT_CONFIG" "/config/feedsift.toml"
   "FEEDSIFT_KAFKA" $kafka.servers
   "FEEDSIFT_KAFKA_SECURITY_PROTOCOL" $kafka.securityProtocol
   "FEEDSIFT_KAFKA_SASL_MECHANISM" $kafka.saslMechanism
@@ -58,6 +59,7 @@ securityContext:
   readOnlyRootFilesystem: true
 volumeMounts:
   - { name: tmp, mountPath: /tmp }
+  - { name: config, mountPath: /config, readOnly: true }
   {{- if $values.caSecret }}
   - { name: ca, mountPath: /ca, readOnly: true }
   {{- end }}
@@ -69,6 +71,7 @@ volumeMounts:
 {{/* The volumes that "feedsift.program" mounts. */}}
 {{- define "feedsift.volumes" -}}
 - { name: tmp, emptyDir: {} }
+- { name: config, configMap: { name: {{ .Release.Name }}-config } }
 {{- with .Values.caSecret }}
 - { name: ca, secret: { secretName: {{ quote . }} } }
 {{- end }}

@@ -6,7 +6,7 @@
 {{- range splitList "," (include "feedsift.qualifiedBrokers" $) }}
 {{- $ports = append $ports (regexFind "[0-9]+$" .) }}
 {{- end }}
-{{- range $component := list "worker" "console" "producer" }}
+{{- range $component := list "worker" "console" "producer" "act" }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -16,7 +16,7 @@ spec:
   podSelector:
     matchLabels: {{- include "feedsift.labels" (list $ $component) | nindent 6 }}
   policyTypes: [Ingress, Egress]
-  {{- if eq $component "worker" }}
+  {{- if has $component (list "worker" "act") }}
   ingress:
     - { from: [{{ $monitoring }}], ports: [{ port: 9100 }] }
   {{- else if eq $component "console" }}
@@ -35,7 +35,13 @@ spec:
         {{- range uniq $ports }}
         - port: {{ . }}
         {{- end }}
-    {{- if ne $component "producer" }}
+    {{- if and (eq $component "act") $policy.targetPorts }}
+    - ports:
+        {{- range $policy.targetPorts }}
+        - port: {{ . }}
+        {{- end }}
+    {{- end }}
+    {{- if has $component (list "worker" "console") }}
     - to:
         - podSelector:
             matchLabels: {{- include "feedsift.labels" (list $ "triton") | nindent 14 }}

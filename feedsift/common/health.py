@@ -8,12 +8,10 @@ from dataclasses import dataclass
 from aiohttp import web
 from prometheus_client.aiohttp import make_aiohttp_handler
 
-from feedsift.settings import Settings
-
 
 @dataclass
 class Health:
-    """A worker is live while its consumer's loop runs, even in an outage.
+    """A process is live while its consumer's loop runs, even in an outage.
 
     It is ready while it is a member of its group.
     """
@@ -34,7 +32,7 @@ class Health:
 
 
 @asynccontextmanager
-async def serve_health(health: Health, settings: Settings) -> AsyncIterator[None]:
+async def serve_health(health: Health, host: str, port: int | None) -> AsyncIterator[None]:
     """Runs on the event loop, so a loop that is stuck fails the probes too."""
 
     async def live(_: web.Request) -> web.Response:
@@ -50,8 +48,8 @@ async def serve_health(health: Health, settings: Settings) -> AsyncIterator[None
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:
-        if settings.health_port is not None:
-            await web.TCPSite(runner, settings.health_host, settings.health_port).start()
+        if port is not None:
+            await web.TCPSite(runner, host, port).start()
         yield
     finally:
         await runner.cleanup()

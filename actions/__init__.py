@@ -1,0 +1,1 @@
+"""`feedsift act`: tells other services of verdicts."""
