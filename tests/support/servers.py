@@ -82,9 +82,9 @@ class ReplicatedRedis(contextlib.ExitStack):
         self.master.wait_until(lambda: master.info().get("slave0", {}).get("state") == "online")
 
 
-def start_triton(repository, folder, *only):
+def start_triton(repository, folder, *only, precision="f32"):
     ports = triton.Ports(*free_ports(3))
-    settings = Settings(model_repo=repository, cache_dir=CACHE, precision="f32")
+    settings = Settings(model_repo=repository, cache_dir=CACHE, precision=precision)
     log = folder / f"triton-{ports.http}.log"
     service = triton.start_triton(install_server(settings), settings, ports, log, only=only)
     service.ports = ports
