@@ -3,10 +3,11 @@
 import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 from urllib.parse import urlsplit
 
+import re2
 from cel_expr_python import cel
 from cel_expr_python.ext import ext_strings
 
@@ -16,7 +17,10 @@ from feedsift.records.match import Match
 from feedsift.records.verdict import JudgedPost, Revision, Verdict
 
 Facts = dict[str, Any]
-_TEXT_LITERAL = re.compile(r"""r?"(?:\\.|[^"\\])*"|r?'(?:\\.|[^'\\])*'""")
+_QUOTES = "|".join(("'" * 3, '"' * 3, "'", '"'))
+_STRING = rf"(?:[rR](?P<raw>{_QUOTES}).*?(?P=raw)|(?P<quote>{_QUOTES})(?:\\.|[^\\])*?(?P=quote))"
+_STRING_OR_COMMENT = re.compile(rf"{_STRING}|//[^\n]*", re.S)
+_MATCHES_CALL = re.compile(rf"{_STRING_OR_COMMENT.pattern}|(?P<call>\.\s*matches\s*\(\s*)", re.S)
 _FIELD = re.compile(r"(?<![\w.])(post|scores)\s*\.\s*(\w+)\b(?!\s*\()")
 _SAMPLE = Verdict(
     id="sample",
@@ -43,7 +47,7 @@ class Conditions:
         self._language = _language(sees_outcome)
         self._each = [self._compile(name, expression) for name, expression in named]
         # The line breaks end a comment in an expression.
-        together = ",".join(f"({expression}\n)" for _, expression in named)
+        together = ",".join(f"({_with_kept_patterns(expression)}\n)" for _, expression in named)
         try:
             self._all = self._language.compile(f"[{together}]")
         except RuntimeError as error:
@@ -59,7 +63,7 @@ class Conditions:
 
     def _compile(self, name: str, expression: str) -> cel.Expression:
         sample = facts_of(_SAMPLE)
-        for owner, field in _FIELD.findall(_TEXT_LITERAL.sub("", expression)):
+        for owner, field in _FIELD.findall(_STRING_OR_COMMENT.sub("", expression)):
             if field not in sample[owner]:
                 known = ", ".join(sample[owner])
                 raise FeedsiftError(f"{name}: there is no `{owner}.{field}`. There are {known}")
@@ -67,12 +71,14 @@ class Conditions:
             condition = self._language.compile(expression)
         except RuntimeError as error:
             raise FeedsiftError(f"{name}: {_cause(error)}") from None
-        result = condition.eval(data=sample)
-        if result.type() == cel.Type.ERROR:
-            if _ALWAYS_FAILS.search(str(result.value())):
-                raise FeedsiftError(f"{name}: {_cause(result.value())}")
-        elif result.type() != cel.Type.BOOL:
-            raise FeedsiftError(f"{name}: `when` must come out as true or false")
+        # An earlier part of the condition may keep the sample from reaching a pattern.
+        patterns = [self._language.compile(f'"".matches({p})') for p in _patterns_in(expression)]
+        for result in (each.eval(data=sample) for each in (condition, *patterns)):
+            if result.type() == cel.Type.ERROR:
+                if _ALWAYS_FAILS.search(str(result.value())):
+                    raise FeedsiftError(f"{name}: {_cause(result.value())}")
+            elif result.type() != cel.Type.BOOL:
+                raise FeedsiftError(f"{name}: `when` must come out as true or false")
         return condition
 
 
@@ -121,7 +127,36 @@ def _language(sees_outcome: bool) -> cel.Env:
     variables["matches"] = cel.Type.List(record)
     if sees_outcome:
         variables |= dict.fromkeys(("action", "label", "rule", "by"), cel.Type.STRING)
-    return cel.NewEnv(variables=variables, extensions=[ext_strings.ExtStrings()])
+    search = cel.Overload("kept", cel.Type.BOOL, [cel.Type.STRING] * 2, True, _matches_kept)
+    own = cel.CelExtension("feedsift", [cel.FunctionDecl("matchesKept", [search])])
+    return cel.NewEnv(variables=variables, extensions=[ext_strings.ExtStrings(), own])
+
+
+def _with_kept_patterns(expression: str) -> str:
+    """The library compiles a pattern anew for each post, which takes ten times the search."""
+    return _MATCHES_CALL.sub(lambda part: ".matchesKept(" if part["call"] else part[0], expression)
+
+
+def _patterns_in(expression: str) -> list[str]:
+    """The strings that are given to `matches`, as they are written."""
+    calls = (part for part in _MATCHES_CALL.finditer(expression) if part["call"])
+    found = (_STRING_OR_COMMENT.match(expression, call.end()) for call in calls)
+    return [pattern[0] for pattern in found if pattern and not pattern[0].startswith("//")]
+
+
+def _matches_kept(text: str, pattern: str) -> bool:
+    return bool(_searcher(pattern).Match(text))
+
+
+@lru_cache(maxsize=4096)
+def _searcher(pattern: str) -> re2.Set:
+    """A set only says whether it matches, and so is faster than a search."""
+    options = re2.Options()
+    options.log_errors = False
+    searcher = re2.Set.SearchSet(options)
+    searcher.Add(pattern)
+    searcher.Compile()
+    return searcher
 
 
 def _cause(error: object) -> str:

@@ -26,6 +26,7 @@ def rules_of(*pairs, **options):
         'post.domain == "example.org" && risk > 0 && scores.satire > 0.1',
         'post.text.lowerAscii().contains("miracle cure") && !post.body.contains("post.nothing")',
         r'post.title.matches("(?i)title\\s+of") && size(post.images) == 0',
+        """post.body.matches(r'^A M\\w+') && size(".matches(") == 9 // isn't""",
         'matches.exists(m, m.bank == "hoaxes" && m.kind == "image" && m.rating == "")',
     ],
 )
@@ -47,7 +48,7 @@ def test_a_rule_sees_the_post_and_a_missing_field_is_no_failure(when):
         ({"when": "risque > 1"}, "undeclared reference to 'risque'"),
         ({"when": "post.title"}, "true or false"),
         ({"when": "post.title > 3"}, "overload"),
-        ({"when": 'post.title.matches("(")'}, "regular expression"),
+        ({"when": 'false && post.title.matches("(")'}, "regular expression"),
         ({"when": 'matches.exists(m, m.bnk == "a")'}, "bnk"),
         ({"when": "true), (false"}, "Syntax error"),
         ({"action": "remove"}, "`action`"),
