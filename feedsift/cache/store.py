@@ -94,13 +94,14 @@ class VerdictStore:
         self.claim_layout()
         self._link_permalinks(outcomes := list(outcomes))
         results: dict[int, Written] = {}
+        given = list(outcomes)
         decisions = dict.fromkeys(range(len(outcomes)), b"")
         now = datetime.now(UTC)
         expired = sortable_time(now - timedelta(seconds=self.settings.ttl_seconds))
         while decisions:
             pending, decisions = decisions, {}
             for index, decision in pending.items():
-                if isinstance(outcome := outcomes[index], Verdict):
+                if isinstance(outcome := given[index], Verdict):
                     outcomes[index] = with_decision(
                         outcome, Decision.parse(decision) if decision else None
                     )
@@ -112,7 +113,8 @@ class VerdictStore:
                     case [b"decision", decision]:
                         decisions[index] = decision
                     case [b"author", deleted_at]:
-                        outcomes[index] = DeletionMarker.after(outcomes[index].id, int(deleted_at))
+                        marker = DeletionMarker.after(given[index].id, int(deleted_at))
+                        outcomes[index] = given[index] = marker
                         decisions[index] = call.decision
                     case [b"stored", sequence, *before]:
                         results[index] = _as_stored(outcomes[index], call.text, sequence, before)

@@ -5,7 +5,7 @@ import ssl
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from typing import Any
+from typing import Any, cast
 
 from kafka import KafkaAdminClient
 from kafka import errors as kafka_errors
@@ -62,7 +62,7 @@ def unavailable_error(settings: Settings, error: Exception) -> Unavailable:
         fix = "An ACL denies this user access. `feedsift doctor` lists the rights that it lacks."
         # A refused request is quoted whole.
         reason = type(error).__name__ if "Request '" in reason else reason
-    elif isinstance(error, ssl.SSLError):
+    elif _is_about_tls(error):
         fix = "TLS failed. Check FEEDSIFT_KAFKA_CA_FILE and FEEDSIFT_KAFKA_SECURITY_PROTOCOL."
     elif isinstance(error, kafka_errors.BrokerResponseError):
         fix = "The broker answered with this error; its log may say more."
@@ -73,6 +73,12 @@ def unavailable_error(settings: Settings, error: Exception) -> Unavailable:
     return Unavailable(
         f"Kafka at {without_secrets(settings.kafka)} cannot be used ({reason}). {fix}"
     )
+
+
+def _is_about_tls(error: object) -> bool:
+    """kafka-python passes on only the text of a failed handshake's error."""
+    is_wrapped = isinstance(error, kafka_errors.KafkaConnectionError) and "[SSL" in str(error)
+    return is_wrapped or isinstance(error, ssl.SSLError)
 
 
 class _Refusals(logging.Handler):
@@ -88,8 +94,8 @@ class _Refusals(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         for argument in record.args or ():
             for error in (argument, *getattr(argument, "args", ())):
-                if isinstance(error, (*_LOGIN_ERRORS, ssl.SSLError)):
-                    self._last = time.monotonic(), error
+                if isinstance(error, _LOGIN_ERRORS) or _is_about_tls(error):
+                    self._last = time.monotonic(), cast(Exception, error)
 
     def within(self, seconds: float) -> Exception | None:
         return self._last[1] if self._last and time.monotonic() - self._last[0] < seconds else None

@@ -154,13 +154,29 @@ class Fleet(contextlib.ExitStack):
 
     def recreate_posts_topic(self):
         """While the workers wait for images. Those posts may be lost with the topic."""
+        # This makes all workers leave at once. If the leader then leaves last, tansu never chooses
+        # another, whatever the client. So there the fault meets a single worker.
+        others = 0 if servers.OWN_KAFKA else len(self.workers) - 1
         self.catch_up()
+        for _ in range(others):
+            with self._until_assigned_again():
+                self.workers.pop().stop()
         self._deleted["posts"] += self.rig.records("posts")
         self.stalling_host.stalled = True
         self._send_extra(600, self.stalling_host.url("image/0?"))
         eventually(lambda: self.stalling_host.active)
-        self.rig.recreate_topic("posts")
-        self.sent, self.stalling_host.stalled = 0, False
+        with self._until_assigned_again():
+            self.rig.recreate_topic("posts")
+            self.sent, self.stalling_host.stalled = 0, False
+        for _ in range(others):
+            self.add_worker()
+
+    @contextlib.contextmanager
+    def _until_assigned_again(self):
+        log = self.workers[0].log
+        before = log.read_text().count('"assigned"')
+        yield
+        eventually(lambda: log.read_text().count('"assigned"') > before, what="an assignment")
 
     def delete_verdicts_topic(self):
         self.catch_up()

@@ -40,4 +40,4 @@ def run_chaos(folder, repository, *, posts, faults, seed, commits_early=False, s
 
 
 def _all_moved(rig, stood_at):
-    return all(offset > stood_at[p] for p, offset in rig.committed_by_partition().items())
+    return all(offset > stood_at.get(p, 0) for p, offset in rig.committed_by_partition().items())

@@ -113,6 +113,6 @@ def test_it_learns_and_triton_answers_as_torch_does(
     for model in repository.glob(f"{name}_*"):
         shutil.move(model, tmp_path)
     Repository(tmp_path).configure(name, Target("onnxruntime"))
-    for model in tmp_path.glob(f"{name}_*"):
+    for model in set(tmp_path.glob(f"{name}_*")) - {tmp_path / f"{name}_card"}:
         config, version = read_config(model), max(model.glob("[0-9]*"))
         assert refusals(config, open_session(config, version)) == set()

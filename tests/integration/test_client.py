@@ -117,12 +117,10 @@ def test_a_bad_filter_or_cursor_is_named(client):
 
 def test_wait_and_follow(store, client):
     assert client.wait("late", 0.05) is None
-    announce(store, [verdict_of("before", "flag")], counted=True)
+    announce(store, store.write([verdict_of("before", "flag")]), counted=True)
     flagged = client.follow(action="flag")
     verdicts = [verdict_of("plain"), verdict_of("late", "flag")]
-    threading.Timer(
-        0.2, lambda: (store.write(verdicts), announce(store, verdicts, counted=True))
-    ).start()
+    threading.Timer(0.2, lambda: announce(store, store.write(verdicts), counted=True)).start()
     assert client.wait("late", 30) == next(flagged) == verdicts[1]
 
 
@@ -130,8 +128,7 @@ def test_the_async_client_gives_the_same(store):
     async def check():
         async with AsyncClient(settings=store.settings) as client:
             following, waiting = await client.follow(), asyncio.create_task(client.wait("a", 30))
-            store.write([verdict := verdict_of("a", "flag")])
-            announce(store, [verdict], counted=True)
+            announce(store, store.write([verdict := verdict_of("a", "flag")]), counted=True)
             assert await waiting == await anext(following) == await client.get("t3_a") == verdict
             assert await client.get_many(["b", "a"]) == [None, verdict]
             assert (await client.list()).verdicts == (await client.queue()).verdicts == [verdict]
@@ -167,8 +164,7 @@ def test_idle_followers_do_not_hold_up_the_async_client(store):
             threads = threading.active_count()
             followers = [asyncio.ensure_future(anext(await client.follow())) for _ in range(200)]
             assert await client.get("a") is None
-            store.write([verdict := verdict_of("a", "flag")])
-            announce(store, [verdict], counted=True)
+            announce(store, store.write([verdict := verdict_of("a", "flag")]), counted=True)
             assert await asyncio.gather(*followers) == [verdict] * 200
             assert threading.active_count() <= threads + 1
 

@@ -20,13 +20,15 @@ def follow(rig, *arguments, **values):
 
 
 def sent(rig, count):
-    """Waits for this many records, and gives each key with its title, or None for a deletion."""
+    """Waits for this many records, and gives each post's id with its title."""
     eventually(lambda: len(rig.records("posts")) >= count, what=f"{count} records")
-    return sorted(
-        (r.key.decode(), r.value and json.loads(r.value).get("title"))
-        for r in rig.records("posts")
-        if r.value
-    )
+    posts = (json.loads(record.value) for record in rig.records("posts") if record.value)
+    return sorted((post["id"], post.get("title")) for post in posts if not post.get("removed"))
+
+
+def removed(rig):
+    posts = (json.loads(record.value) for record in rig.records("posts") if record.value)
+    return [post["id"] for post in posts if post.get("removed")]
 
 
 def deleted(rig):
@@ -101,7 +103,7 @@ def test_lemmy_pages_back_past_a_pinned_post_and_passes_edits_on(rig, version):
         prefix = f"lemmy:127.0.0.1:{site.port}"
         wanted = [(f"{prefix}:{n}", f"Post {n}") for n in range(170)] + [(f"{prefix}:9", "Edited")]
         assert sent(rig, 171) == sorted(wanted)
-        assert deleted(rig) == ([f"{prefix}:5"] if version == "0.19" else [])
+        assert removed(rig) == ([f"{prefix}:5"] if version == "0.19" else [])
         post = next(json.loads(r.value) for r in rig.records("posts") if r.key.endswith(b":7"))
         assert (post["image_url"], post["subreddit"]) == ("https://x.test/7.webp", "pics")
         assert post["created_utc"] == services.START + 70

@@ -1,6 +1,7 @@
 """The review page, in real Chromium, as one moderator and as two."""
 
 import re
+import uuid
 from contextlib import closing
 
 import pytest
@@ -29,8 +30,7 @@ def served(tmp_path_factory, kafka, redis, triton):
 
 
 @pytest.fixture
-def rig(served, page):
-    """Asks for `page` so that the last requests of the page before it have arrived."""
+def rig(served):
     with served.store.connected() as client:
         for key in client.keys(f"{served.settings.redis_prefix}:*"):
             client.delete(key)
@@ -38,8 +38,10 @@ def rig(served, page):
 
 
 def queue(rig, *names, **post):
-    risks = (0.9 - number / 1000 for number in range(len(names)))
-    rig.store.write([verdict_of(name, "flag", risk=next(risks), **post) for name in names])
+    for number, name in enumerate(names):
+        # Words of its own keep it from being a copy of a post that an earlier test decided.
+        body = uuid.uuid4().bytes.hex(" ", 2)
+        rig.store.write([verdict_of(name, "flag", risk=0.9 - number / 1000, body=body, **post)])
 
 
 def sign_in(page, url, token=TOKENS["day-shift"]):

@@ -55,7 +55,7 @@ def test_a_new_cluster_cache_is_spread_and_one_with_plain_tags_is_kept(tmp_path)
         assert all(node.keys("new:*:verdict:*") for node in nodes)
 
         old = Settings(redis=url, redis_prefix="old")
-        (earlier := VerdictStore(old))._claim_layout = lambda: None
+        (earlier := VerdictStore(old)).claim_layout = lambda: None
         earlier.write([verdict_of(post_id, offset=5) for post_id in ids])
         assert sum(bool(node.keys("old:*:verdict:*")) for node in nodes) == 4
         assert VerdictStore(old).write([verdict_of("p0", offset=4)])[0].text is None

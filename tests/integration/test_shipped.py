@@ -84,7 +84,9 @@ def test_a_verdict_depends_on_neither_its_batch_nor_invisible_characters():
     batch = classify([title, disguised, *(f"{title} {word}" for word in ["today", "again"] * 40)])
     among_other_lengths = classify([title, "A dog", f"{title} today " * 5])[0]
     for verdict in (*batch[:2], among_other_lengths):
-        assert (verdict["scores"], verdict["risk"]) == (alone["scores"], alone["risk"])
+        # In float32, the order of a sum depends on the batch's size.
+        assert verdict["scores"] == pytest.approx(alone["scores"], abs=1e-5)
+        assert verdict["risk"] == pytest.approx(alone["risk"], abs=1e-5)
 
 
 def test_a_title_with_nothing_to_go_on_is_unsure_and_allowed_whatever_the_thresholds(monkeypatch):

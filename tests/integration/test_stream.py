@@ -62,7 +62,7 @@ def test_a_slow_original_undoes_neither_its_edit_nor_its_deletion(rig, host):
     host.released.set()
     rig.wait_for_commits(4)
     assert rig.cached("edited")["post"]["title"] == "my old dog"
-    assert rig.cached("deleted").keys() == {"schema", "id", "revision", "deleted"}
+    assert rig.cached("deleted").keys() == {"schema", "id", "revision", "sequence", "deleted"}
     assert {v["id"]: v for v in rig.published()} == {
         i: rig.cached(i) for i in ("edited", "deleted")
     }

@@ -15,16 +15,16 @@ def opened(parse, stored):
 
 
 def test_what_version_1_stored_still_opens_whole():
-    assert opened(parse_outcome, STORED["deletion"]) == STORED["deletion"]
+    assert opened(parse_outcome, STORED["deletion"]) == STORED["deletion"] | {"sequence": 0}
     assert opened(Origin.model_validate_json, STORED["dead letter"]) == STORED["dead letter"]
     new = {"body": None, "images": [], "link": None, "author": None}
     decision = STORED["decision"]
-    expected = decision | {"post": decision["post"] | new, "rest": None}
+    expected = decision | {"post": decision["post"] | new, "rest": None, "history": []}
     assert opened(Decision.parse, decision) == expected
     verdict = STORED["verdict"]
     post = verdict["post"] | new | {"images": [verdict["post"]["image_url"]]}
     expected = verdict | {"schema": 2, "post": post, "image_statuses": ["used"], "image_index": 0}
-    expected["matches"] = []
+    expected |= {"matches": [], "rule": None, "sequence": 0}
     assert opened(parse_outcome, verdict) == expected
 
 

@@ -220,7 +220,9 @@ def test_a_submission_gets_the_image_that_its_readers_see(fields, url):
 def test_a_removed_submission_is_a_deletion_but_a_deleted_author_is_not():
     submission = {"id": "a", "title": "t", "author": "[deleted]"}
     assert parse_post(submission) == Post("a", "t")
-    assert parse_post(submission | {"removed_by_category": "moderator"}) == Deletion("a")
+    assert parse_post(submission | {"removed_by_category": "moderator"}) == Deletion(
+        "a", removed=True
+    )
     assert parse_post(submission | {"selftext": "[deleted]"}) == Deletion("a")
 
 
