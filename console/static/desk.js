@@ -127,7 +127,7 @@ async function claim(candidates) {
 }
 
 function draw() {
-  drawList(current && nameOf(current));
+  drawList(current);
   const holder = current && list.holders[nameOf(current)];
   $("#holder").textContent = holder ? `${holder} has this post open` : "";
 }

@@ -15,7 +15,11 @@ const IMAGE_NOTES = {
 };
 const HEADINGS = { image: "A known picture", claim: "A checked claim", copy: "A copy of a decided post" };
 
-const heaviest = ({ words }) => words.filter(({ weight }) => weight > 0.1).sort((a, b) => b.weight - a.weight).slice(0, 3);
+function heaviest({ words, title_risk: titleRisk }) {
+  // In a title that the model has nothing against, no word is to blame.
+  if (titleRisk < 0.05) return [];
+  return words.filter(({ weight }) => weight > 0.1).sort((a, b) => b.weight - a.weight).slice(0, 3);
+}
 
 export function markedTitle(reasons) {
   const marked = heaviest(reasons);

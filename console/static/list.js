@@ -55,12 +55,14 @@ async function pages(path, query) {
 }
 
 let drawn;
-export function drawList(openName) {
-  const state = JSON.stringify([list, openName]);
+export function drawList(open) {
+  // Any of a group's posts may be the open one, and then stands for the group.
+  list.verdicts = list.verdicts.map((verdict) => (open && nameOf(verdict) === nameOf(open) ? open : verdict));
+  const state = JSON.stringify([list, open?.id]);
   if (state === drawn) return;
   drawn = state;
   const focused = $("#queue :focus")?.value;
-  $("#queue").replaceChildren(...list.verdicts.map((verdict) => row(verdict, nameOf(verdict) === openName)));
+  $("#queue").replaceChildren(...list.verdicts.map((verdict) => row(verdict, verdict === open)));
   [...$("#queue").querySelectorAll("button")].find(({ value }) => value === focused)?.focus({ preventScroll: true });
   $("#summary").textContent = list.summary;
   $("#more").hidden = !list.hasMore;

@@ -43,7 +43,7 @@ def restore_decisions(store: VerdictStore, decisions: Sequence[Decision]) -> Non
     commands = [
         ("SET", key, _without_post(decision), "EX", _SECONDS)
         for key, decision, text in zip(keys, decisions, held, strict=True)
-        if not text or len(Decision.parse(text).steps) <= len(decision.steps)
+        if not text or Decision.parse(text).changed_at <= decision.changed_at
     ]
     store.write_durably(commands, keys)
 

@@ -30,7 +30,7 @@ def read_decisions(settings: Settings) -> dict[bytes, Decision]:
         elif decision := _parsed(record, Decision.parse, "decision"):
             # A record that Kafka took late can follow a later one.
             held = decisions.get(record.key, decision)
-            decisions[record.key] = decision if len(decision.steps) >= len(held.steps) else held
+            decisions[record.key] = decision if decision.changed_at >= held.changed_at else held
     return decisions
 
 

@@ -49,6 +49,11 @@ class Decision(VersionedRecord):
     def steps(self) -> tuple[Step, ...]:
         return self.history or (Step(**self.model_dump(include={"decision", "label", "by", "at"})),)
 
+    @property
+    def changed_at(self) -> datetime:
+        """Of two records of one post, the later holds. After an undo, `at` may be earlier."""
+        return self.steps[-1].at
+
     def is_about(self, post: JudgedPost) -> bool:
         return self.content == content_of(post) and self.rest in (None, rest_of(post))
 
