@@ -22,6 +22,7 @@ def _small_capital(letter: str) -> str:
 
 DISGUISES: dict[str, Callable[[str], str]] = {
     "a prefix and a bar": lambda title: f"Breaking | {title}",
+    "a long prefix and a bar": lambda title: f"Just in from our desk | {title}",
     "look-alike letters": lambda title: title.translate(_CYRILLIC),
     "small capitals": lambda title: "".join(map(_small_capital, title)),
     "digits for letters": lambda title: title.translate(str.maketrans("aeio", "4310")),

@@ -9,13 +9,29 @@ from .language import is_english
 # About as many as fit into the model's 64 tokens.
 _WORDS = 45
 MAX_WINDOWS = 8
+_TAG_WORDS = 2
 _SENTENCE_END = re.compile(r"(?<=[.!?|])\s+|\n+")
 
 
 def english_windows(title: str, body: str | None) -> list[str]:
     """The model's answer to another language would be noise, so those pieces are left out."""
-    pieces = (window for text in (title, body) if text for window in windows_of(text))
+    pieces = (
+        window for text in (*_sides_of_bars(title), body) if text for window in windows_of(text)
+    )
     return list(islice(filter(is_english, pieces), MAX_WINDOWS))
+
+
+def _sides_of_bars(title: str) -> list[str]:
+    """The first part that says something, and then all the rest unless that is only a tag.
+
+    The model learned from titles that ended at a bar, and misreads two that are run together.
+    """
+    parts = title.split("|")
+    for index, part in enumerate(parts if len(parts) > 1 else ()):
+        if len(part.split()) > _TAG_WORDS:
+            rest = " ".join(parts[:index] + parts[index + 1 :])
+            return [part, rest] if len(rest.split()) > _TAG_WORDS else [part]
+    return [title]
 
 
 def windows_of(text: str) -> Iterator[str]:

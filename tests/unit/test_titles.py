@@ -102,3 +102,16 @@ def test_long_text_is_read_in_a_bounded_number_of_whole_sentences():
     assert (windows[0], len(windows)) == ("A title about my garden", MAX_WINDOWS)
     assert set(windows[1:]) == {" ".join([f"{PLAIN}."] * 5)}
     assert english_windows("", PLAIN) == [PLAIN]
+
+
+@pytest.mark.parametrize(
+    ("title", "windows"),
+    [
+        ("Breaking | the dog can fly", ["the dog can fly"]),
+        ("just in today | the dog can fly", ["just in today", "the dog can fly"]),
+        ("the dog | can really fly | over the | moon", ["can really fly", "the dog over the moon"]),
+        ("the | dog | can | fly", ["the | dog | can | fly"]),
+    ],
+)
+def test_a_bar_hides_no_part_of_a_title(title, windows):
+    assert [" ".join(window.split()) for window in english_windows(title, None)] == windows
