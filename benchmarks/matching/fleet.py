@@ -1,7 +1,10 @@
 """python -m benchmarks.matching.fleet DATA: reposts and large banks, through a real worker."""
 
+import os
 import random
+import re
 import time
+from collections import Counter
 from contextlib import ExitStack, closing
 from functools import partial
 from itertools import batched, cycle, islice
@@ -20,11 +23,12 @@ from feedsift.kafka.sending import Sender
 from feedsift.matching.vectors import packed
 from feedsift.reading import read_rows
 from feedsift.records.bank_entry import Entry
+from feedsift.stack.processes import LOOPBACK, Service, free_ports
 from feedsift.stack.shipped_models import prepare_model
 from tests.support import servers
 from tests.support.network import ImageHost, encoded
 from tests.support.rig import Rig, eventually, wait_for_log
-from tests.support.usage import cpu_seconds, megabytes
+from tests.support.usage import cpu_seconds, megabytes, processes_of
 
 from . import drawing
 
@@ -84,7 +88,7 @@ def fill_banks(rig: Rig, data: Path, claims: int, pictures: int) -> None:
                 sender.send([entry_message(rig.settings, entry) for entry in entries])
 
 
-def cost(rig: Rig, triton: object, data: Path, what: str) -> None:
+def cost(rig: Rig, triton: Service, data: Path, what: str) -> None:
     started = time.monotonic()
     with rig.worker() as worker:
         wait_for_log(worker, '"ready"')
@@ -93,15 +97,22 @@ def cost(rig: Rig, triton: object, data: Path, what: str) -> None:
             rig.host.bodies[row["id"]] = (data / f"photo_posts/images/{row['id']}.jpg").read_bytes()
             posts.append(rig.post(row["id"], image=f"image/{row['id']}", title=row["title"]))
         judge(rig, posts[:20])
-        before = cpu_seconds(worker), cpu_seconds(triton)
+        before = cpu_so_far(worker, triton)
         judge(rig, posts[20:])
-        own, served = (
-            1000 * (cpu_seconds(service) - earlier) / _TIMED_POSTS
-            for service, earlier in zip((worker, triton), before, strict=True)
-        )
-        memory = megabytes(worker, "VmHWM")
-    print(f"{what}: ready in {ready:.0f} s, {memory:.0f} MB at most, and for each post", end=" ")
-    print(f"{own:.0f} ms of the worker's CPU and {served:.0f} ms of Triton's", flush=True)
+        used, memory = cpu_so_far(worker, triton) - before, megabytes(worker, "VmHWM")
+    each = ", ".join(
+        f"{name} {1000 * seconds / _TIMED_POSTS:.0f}" for name, seconds in used.items()
+    )
+    print(f"{what}: ready in {ready:.0f} s, {memory:.0f} MB. CPU ms a post: {each}", flush=True)
+
+
+def cpu_so_far(worker: Service, triton: Service) -> Counter[str]:
+    """In seconds. Triton runs each graph in processes of its own."""
+    seconds = Counter(worker=cpu_seconds(worker))
+    for process in processes_of(triton):
+        graph = re.search(r"(\w+)/\d+/model\.py", Path(f"/proc/{process.id}/cmdline").read_text())
+        seconds[graph[1] if graph else "triton"] += process.ticks / os.sysconf("SC_CLK_TCK")
+    return seconds
 
 
 def main(data: Path, claims: int = 100_000, pictures: int = 20_000, seed: int = 0) -> None:
@@ -114,17 +125,18 @@ def main(data: Path, claims: int = 100_000, pictures: int = 20_000, seed: int = 
         triton = enter(
             servers.start_triton(repository.root, folder, "default", "matcher", precision="auto")
         )
+        (port,) = free_ports(1)
+        enter(servers.start_tansu(folder, port, port))
         new_rig = partial(
             Rig,
             folder,
             enter(ImageHost()),
-            kafka=enter(servers.everyday_broker(folder)),
+            kafka=servers.OWN_KAFKA or f"{LOOPBACK}:{port}",
             redis=enter(servers.start_redis(folder / "redis")).url,
             triton=triton.url,
             model="default",
             precision="auto",
             connect_seconds=20,
-            kafka_idle_seconds=0 if servers.OWN_KAFKA else 0.05,
         )
         with new_rig() as rig:
             known = chance.choice([row for _, row in read_rows(data / "hoaxes/images.jsonl")])
