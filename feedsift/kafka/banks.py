@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 from feedsift.errors import FeedsiftError, Unavailable
 from feedsift.settings import Settings
 
-from .connection import translate_errors
+from .connection import open_admin, translate_errors
 from .reading import open_consumer, partitions_of
-from .topics import ensure_topics
+from .topics import describe_topic, ensure_topics
 
 _RECHECK_SECONDS = 10
 
@@ -28,6 +28,7 @@ class BankReader:
         self._settings = settings
         self._consumer: Any = None
         self._ends: dict[Any, int] = {}
+        self._topic_id: str | None = None
         self._checked_at = 0.0
 
     def read(self) -> Changes:
@@ -57,6 +58,7 @@ class BankReader:
     def _open(self) -> None:
         self.close()
         ensure_topics(self._settings, self._settings.banks_topic)
+        self._topic_id = self._current_topic_id()
         consumer = open_consumer(self._settings, max_partition_fetch_bytes=8 * 2**20)
         try:
             consumer.assign(partitions := partitions_of(consumer, self._settings.banks_topic))
@@ -73,6 +75,14 @@ class BankReader:
         if time.monotonic() - self._checked_at < _RECHECK_SECONDS:
             return False
         self._checked_at, known = time.monotonic(), [*self._ends]
-        if not known or not partitions_of(self._consumer, self._settings.banks_topic):
+        if not known or self._current_topic_id() != self._topic_id:
             return True
-        return any(end < self._position(p) for p, end in self._consumer.end_offsets(known).items())
+        # Without ids, only a topic that is shorter than what was read gives itself away.
+        ends = {} if self._topic_id else self._consumer.end_offsets(known)
+        return any(end < self._position(partition) for partition, end in ends.items())
+
+    def _current_topic_id(self) -> str | None:
+        """None if there is no topic, and empty for a broker that gives its topics no ids."""
+        with open_admin(self._settings) as admin:
+            topic = describe_topic(admin, self._settings.banks_topic)
+        return None if topic is None else str(topic["topic_id"] or "")

@@ -6,9 +6,11 @@ from contextlib import closing
 import pytest
 from kafka import OffsetAndMetadata, TopicPartition
 
+from feedsift.kafka import banks
 from feedsift.kafka.connection import open_admin
+from feedsift.kafka.messages import Message
 from feedsift.kafka.reading import lag_of, open_consumer
-from feedsift.kafka.sending import open_producer
+from feedsift.kafka.sending import Sender, open_producer
 from feedsift.stack.processes import free_ports
 from tests.support import servers
 from tests.support.rig import eventually, metric, wait_for_log
@@ -154,3 +156,20 @@ def test_miskeyed_records_and_waiting_dead_letters_are_reported(rig):
     assert "2 of the latest 3 posts have a key" in done.stdout
     assert "Discarded 1" in rig.run("dead-letters", "discard").stderr
     assert rig.run("doctor").returncode == 0
+
+
+def test_the_banks_are_read_again_only_when_their_topic_is_made_anew(
+    make_rig, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(banks, "_RECHECK_SECONDS", 0)
+    with servers.evicting_broker(tmp_path) as (address, _):
+        rig = make_rig(kafka=address)
+        topic, reader = rig.settings.banks_topic, banks.BankReader(rig.settings)
+        for count in (10, 30):
+            with closing(Sender(rig.settings, topic)) as sender:
+                sender.send([Message(topic, b"%d" % n, b"{}") for n in range(count)])
+            reads = [reader.read() for _ in range(20)]
+            assert [read.is_start for read in reads] == [True] + [False] * 19
+            assert sum(len(read.records) for read in reads) == count
+            rig.recreate_topic("banks")
+        reader.close()
