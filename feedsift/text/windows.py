@@ -26,12 +26,16 @@ def _sides_of_bars(title: str) -> list[str]:
 
     The model learned from titles that ended at a bar, and misreads two that are run together.
     """
-    parts = title.split("|")
-    for index, part in enumerate(parts if len(parts) > 1 else ()):
-        if len(part.split()) > _TAG_WORDS:
-            rest = " ".join(parts[:index] + parts[index + 1 :])
-            return [part, rest] if len(rest.split()) > _TAG_WORDS else [part]
-    return [title]
+    parts = [part for part in title.split("|") if part.strip()]
+    if len(parts) < 2:
+        return [title]
+    long_enough = (n for n, part in enumerate(parts) if len(part.split()) > _TAG_WORDS)
+    # A tag such as "Breaking" comes first, so of short parts the last is the title.
+    lead = parts.pop(next(long_enough, -1))
+    rest = " ".join(parts)
+    if len(rest.split()) <= _TAG_WORDS:
+        return [lead]
+    return [lead, rest] if len(lead.split()) > _TAG_WORDS else [title]
 
 
 def windows_of(text: str) -> Iterator[str]:

@@ -108,6 +108,7 @@ def test_long_text_is_read_in_a_bounded_number_of_whole_sentences():
     ("title", "windows"),
     [
         ("Breaking | the dog can fly", ["the dog can fly"]),
+        ("Breaking | flying dog", ["flying dog"]),
         ("just in today | the dog can fly", ["just in today", "the dog can fly"]),
         ("the dog | can really fly | over the | moon", ["can really fly", "the dog over the moon"]),
         ("the | dog | can | fly", ["the | dog | can | fly"]),
