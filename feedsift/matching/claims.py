@@ -14,6 +14,7 @@ from feedsift.records.bank_entry import Entry
 from feedsift.text.windows import MAX_WINDOWS, windows_of
 
 from .banks import Banks
+from .threads import off_the_loop
 
 # The most that a post's kind of text adds to a score, or takes away. A plain repeat always matches.
 MOST_PRIOR = 0.15
@@ -60,9 +61,7 @@ async def candidates_of(
     """The text's vector, and the claims that are near it."""
     vector = await networks.of_ids(ids := networks.tokenize(text))
     candidates = []
-    for key, cosine in await asyncio.to_thread(
-        banks.claims.nearest, vector, _CANDIDATES, _LEAST_COSINE
-    ):
+    for key, cosine in await off_the_loop(banks.claims.nearest, vector, _CANDIDATES, _LEAST_COSINE):
         if entry := banks.get(key):
             shared = np.intersect1d(ids, networks.tokenize(entry.text))
             rarity = np.log1p((shared - _COMMON_TOKENS).clip(0) / 100).sum()

@@ -1,6 +1,5 @@
 """Finds the decided post that another copies: the same picture, and nearly the same words."""
 
-import asyncio
 from collections.abc import Sequence
 from hashlib import blake2b
 
@@ -10,6 +9,7 @@ from feedsift.records.post import Post
 from feedsift.records.verdict import JudgedPost
 
 from .banks import Banks
+from .threads import off_the_loop
 from .wording import TELLING_WORDS, wording_of
 
 # Of the decided posts with these words, only so many have their pictures compared.
@@ -51,7 +51,7 @@ async def first_copy(
             from .views import View
 
             view = view or View(jpeg)
-            if await asyncio.to_thread(same_picture, view, entry) >= _LEAST_AGREEMENT:
+            if await off_the_loop(same_picture, view, entry) >= _LEAST_AGREEMENT:
                 return as_copy(entry, score)
     return None
 

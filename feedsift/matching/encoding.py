@@ -1,10 +1,9 @@
 """Gives a bank's entry its vectors."""
 
-import asyncio
-
 from feedsift.inference.matcher import MatcherNetworks
 from feedsift.records.bank_entry import Entry
 
+from .threads import off_the_loop
 from .vectors import packed
 
 # Feeds have claims such as "The", which would match anything.
@@ -22,7 +21,7 @@ async def encoded(entry: Entry, networks: MatcherNetworks) -> Entry:
     if entry.picture:
         from .views import View
 
-        pixels = await asyncio.to_thread(View(entry.picture).square, networks.card.picture_size)
+        pixels = await off_the_loop(View(entry.picture).square, networks.card.picture_size)
         vectors["picture_vector"] = packed(await networks.of_pixels("picture", pixels))
     return entry.model_copy(update={"encoders": networks.card.encoders, **vectors})
 

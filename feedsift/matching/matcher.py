@@ -21,6 +21,7 @@ from .banks import Banks
 from .claims import find_claims
 from .copies import candidates_for, first_copy
 from .encoding import encoded, needs_encoding
+from .threads import off_the_loop
 
 # The shorter side of a picture as matching gets it. Less would lose the text of a screenshot.
 VIEW_PIXELS = 640
@@ -143,7 +144,7 @@ async def _look_at(
     if banks.claims:
         from .ocr import may_hold_text, read_text
 
-        if await asyncio.to_thread(may_hold_text, view):
+        if await off_the_loop(may_hold_text, view):
             # A page that OCR fails on is still a picture, and its post still has a title.
             with suppress(InferenceFailed):
                 texts = await read_text(view, networks)

@@ -11,6 +11,7 @@ from rapidocr.ch_ppocr_det.utils import DBPostProcess
 from feedsift.inference.card import LINE_PIXELS
 from feedsift.inference.matcher import MatcherNetworks
 
+from .threads import off_the_loop
 from .views import Array, View, fitted
 
 _PAGE_SIDE = 640
@@ -49,7 +50,7 @@ async def read_text(view: View, networks: MatcherNetworks) -> list[str]:
     """
     page = fitted(view.whole, _PAGE_SIDE)
     heat = await networks.of_pixels("detect", _padded(page, rows=True))
-    boxes = await asyncio.to_thread(_find_lines, view.whole, heat[: len(page), : page.shape[1]])
+    boxes = await off_the_loop(_find_lines, view.whole, heat[: len(page), : page.shape[1]])
     read = await asyncio.gather(*(networks.of_pixels("read", _cut(view.whole, b)) for b in boxes))
     alphabet = ["", *networks.card.alphabet]
     # A character is given for as many steps as it is wide, and class 0 lies between two.

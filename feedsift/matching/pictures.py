@@ -1,6 +1,5 @@
 """Finds the known pictures that a post's picture repeats, or whose text repeats a claim."""
 
-import asyncio
 from functools import lru_cache
 
 from feedsift.inference.matcher import MatcherNetworks
@@ -8,6 +7,7 @@ from feedsift.records.bank_entry import Entry
 
 from .alignment import SAME_PICTURE, agreement
 from .banks import Banks
+from .threads import off_the_loop
 from .views import View
 
 _CANDIDATES = 3
@@ -25,7 +25,7 @@ async def find_pictures(
     view: View, banks: Banks, networks: MatcherNetworks
 ) -> list[tuple[Entry, float]]:
     """Entries with the share of the picture that agrees."""
-    square = await asyncio.to_thread(view.square, networks.card.picture_size)
+    square = await off_the_loop(view.square, networks.card.picture_size)
     vector = await networks.of_pixels("picture", square)
 
     def verified() -> list[tuple[Entry, float]]:
@@ -33,7 +33,7 @@ async def find_pictures(
         entries = filter(None, (banks.get(key) for key, _ in nearest))
         return [(entry, score) for entry in entries if (score := same_picture(view, entry))]
 
-    return await asyncio.to_thread(verified)
+    return await off_the_loop(verified)
 
 
 def same_picture(view: View, entry: Entry) -> float:

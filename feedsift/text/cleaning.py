@@ -3,6 +3,7 @@
 import html
 import re
 import unicodedata
+from functools import lru_cache
 
 from .disguises import without_digits_as_letters, without_look_alikes
 
@@ -41,6 +42,8 @@ def readable_text(text: str) -> str:
     return without_digits_as_letters(_ADDRESS.sub(" ", visible_text(text).replace("|", " ")))
 
 
+# The language check and the tokenizer ask for the same text, one after the other.
+@lru_cache(16)
 def clean_title(title: str) -> str:
     """A raw title in the form of Fakeddit's `clean_title`: lower-case words and nothing else."""
     # Decomposed, an accent is a character of its own, and goes with the other non-letters.

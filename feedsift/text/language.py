@@ -7,6 +7,10 @@ from .cleaning import clean_title, visible_text
 # By how much (in log-probability) another language must beat English. Short titles are hard to
 # place: at this margin about 3 in 1,000 English ones are taken for foreign.
 _FOREIGN_MARGIN = 20
+# Two of these spare the costly test. Other languages use none of them often.
+_ONLY_ENGLISH = frozenset(
+    {"the", "and", "with", "this", "that", "you", "your", "what", "from", "have", "how", "it", "of"}
+)
 
 
 def is_english(title: str) -> bool:
@@ -21,6 +25,8 @@ def is_english(title: str) -> bool:
             return False
         if not all(c.isascii() for c in letters):
             words = shown.lower()
+    if shown.isascii() and len(_ONLY_ENGLISH.intersection(words.split())) > 1:
+        return True
     if py3langid.classify(words)[0] == "en":
         return True
     ranking = py3langid.rank(words)
