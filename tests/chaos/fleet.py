@@ -2,7 +2,9 @@
 
 import contextlib
 import itertools
+import json
 import random
+import re
 import signal
 import sys
 import time
@@ -89,7 +91,15 @@ class Fleet(contextlib.ExitStack):
         self.workers.append(self.rig.start(self._command))
 
     def remove_worker(self):
+        # If its leader leaves during a rebalance, tansu never chooses another, whatever the client.
+        eventually(self._is_balanced, what="the end of the rebalance")
         self.workers.pop(self.chance.randrange(len(self.workers))).stop()
+
+    def _is_balanced(self):
+        logs = (worker.log.read_text() for worker in self.workers)
+        shares = [re.findall(r'"partitions": (.*), "event": "assigned"', log)[-1:] for log in logs]
+        owned = [partition for share in shares for each in share for partition in json.loads(each)]
+        return all(shares) and sorted(owned) == [*range(self.rig.settings.partitions)]
 
     def kill_worker(self):
         self.workers.pop(self.chance.randrange(len(self.workers))).stop(signal.SIGKILL)
@@ -154,13 +164,12 @@ class Fleet(contextlib.ExitStack):
 
     def recreate_posts_topic(self):
         """While the workers wait for images. Those posts may be lost with the topic."""
-        # This makes all workers leave at once. If the leader then leaves last, tansu never chooses
-        # another, whatever the client. So there the fault meets a single worker.
+        # This makes all workers leave at once, which tansu cannot take; see `remove_worker`.
         others = 0 if servers.OWN_KAFKA else len(self.workers) - 1
         self.catch_up()
         for _ in range(others):
-            with self._until_assigned_again():
-                self.workers.pop().stop()
+            self.remove_worker()
+        eventually(self._is_balanced, what="the end of the rebalance")
         self._deleted["posts"] += self.rig.records("posts")
         self.stalling_host.stalled = True
         self._send_extra(600, self.stalling_host.url("image/0?"))
