@@ -15,7 +15,8 @@ class Banks:
         self.claims, self.pictures, self.decided = VectorIndex(), VectorIndex(), WordingIndex()
         self._file: int | None = None
         self._end = 0
-        self._places: dict[bytes, tuple[int, int]] = {}
+        # Each entry's start and size in one number, which takes a quarter of a tuple's memory.
+        self._places: dict[bytes, int] = {}
 
     def __bool__(self) -> bool:
         return bool(self._places)
@@ -26,7 +27,8 @@ class Banks:
     def get(self, key: bytes) -> Entry | None:
         if (place := self._places.get(key)) is None or self._file is None:
             return None
-        return Entry.model_validate_json(os.pread(self._file, place[1], place[0]))
+        start, size = divmod(place, 2**32)
+        return Entry.model_validate_json(os.pread(self._file, size, start))
 
     def put(self, entry: Entry) -> None:
         if self._file is None:
@@ -35,7 +37,7 @@ class Banks:
             weakref.finalize(self, os.close, self._file)
         text = entry.model_dump_json(exclude_none=True, exclude={"claim_vector", "picture_vector"})
         size = os.pwrite(self._file, text.encode(), self._end)
-        self._places[entry.key], self._end = (self._end, size), self._end + size
+        self._places[entry.key], self._end = self._end * 2**32 + size, self._end + size
         self._index(entry.key, entry.claim_vector, entry.picture_vector, entry.wordings)
 
     def remove(self, key: bytes) -> None:

@@ -35,9 +35,10 @@ class VectorIndex:
             return
         if not self._free_rows:
             if len(self._keys) == len(self._vectors):
-                self._vectors = np.resize(
-                    self._vectors, (len(self._keys) * 3 // 2 + 64, len(vector))
-                )
+                # Rows of zeros take no memory until they are written.
+                grown = np.zeros((2 * len(self._keys) + 64, len(vector)), np.int8)
+                grown.ravel()[: self._vectors.size] = self._vectors.ravel()
+                self._vectors = grown
             self._free_rows.append(len(self._keys))
             self._keys.append(None)
         row = self._rows[key] = self._free_rows.pop()
