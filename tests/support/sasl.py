@@ -1,5 +1,6 @@
 """A SASL login in front of a broker, since neither local broker can be given users."""
 
+import asyncio
 import struct
 from collections.abc import Callable
 from typing import NamedTuple
@@ -39,6 +40,9 @@ async def admit(reader, writer, far_reader, far_writer, login):
                 plain = error + struct.pack(">hi", -1, len(answer)) + answer + bytes(8 * version)
                 flexible = b"\0" + error + bytes([0, len(answer) + 1]) + answer + bytes(8) + b"\0"
                 _send(writer, request[4:8] + (flexible if version >= 2 else plain))
+                if not right:
+                    # kafka-python drops an answer that arrives together with the connection's end.
+                    await asyncio.sleep(0.5)
                 return right
             else:
                 return False
