@@ -8,7 +8,7 @@ from feedsift.settings import Settings
 
 from .connection import open_admin, translate_errors
 from .reading import open_consumer, partitions_of
-from .topics import describe_topic, ensure_topics
+from .topics import ensure_topics, topic_id
 
 _RECHECK_SECONDS = 10
 
@@ -82,7 +82,5 @@ class BankReader:
         return any(end < self._position(partition) for partition, end in ends.items())
 
     def _current_topic_id(self) -> str | None:
-        """None if there is no topic, and empty for a broker that gives its topics no ids."""
         with open_admin(self._settings) as admin:
-            topic = describe_topic(admin, self._settings.banks_topic)
-        return None if topic is None else str(topic["topic_id"] or "")
+            return topic_id(admin, self._settings.banks_topic)

@@ -45,6 +45,12 @@ def describe_topic(admin: KafkaAdminClient, name: str) -> dict[str, Any] | None:
     return dict(topic)
 
 
+def topic_id(admin: KafkaAdminClient, name: str) -> str | None:
+    """None if the topic does not exist, and empty for a broker that gives its topics no ids."""
+    topic = describe_topic(admin, name)
+    return None if topic is None else str(topic["topic_id"] or "")
+
+
 def topic_config(admin: KafkaAdminClient, name: str) -> dict[str, str]:
     """Empty if the topic does not exist, or this user may not see its settings."""
     described = admin.describe_configs([ConfigResource("TOPIC", name)], config_filter="all")

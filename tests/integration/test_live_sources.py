@@ -20,15 +20,17 @@ def follow(rig, *arguments, **values):
 
 
 def sent(rig, count):
-    """Waits for this many records, and gives each post's id with its title."""
+    """Waits for this many records, and gives each post's key with its title."""
     eventually(lambda: len(rig.records("posts")) >= count, what=f"{count} records")
-    posts = (json.loads(record.value) for record in rig.records("posts") if record.value)
-    return sorted((post["id"], post.get("title")) for post in posts if not post.get("removed"))
+    return sorted((key, post.get("title")) for key, post in keyed(rig) if not post.get("removed"))
 
 
 def removed(rig):
-    posts = (json.loads(record.value) for record in rig.records("posts") if record.value)
-    return [post["id"] for post in posts if post.get("removed")]
+    return [key for key, post in keyed(rig) if post.get("removed")]
+
+
+def keyed(rig):
+    return [(r.key.decode(), json.loads(r.value)) for r in rig.records("posts") if r.value]
 
 
 def deleted(rig):

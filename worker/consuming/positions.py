@@ -7,7 +7,7 @@ from kafka import KafkaAdminClient, KafkaConsumer, OffsetAndMetadata, TopicParti
 from feedsift.common.logs import log
 from feedsift.errors import Unavailable
 from feedsift.kafka.reading import is_of_another_topic
-from feedsift.kafka.topics import describe_topic
+from feedsift.kafka.topics import topic_id
 from feedsift.settings import Settings
 from feedsift.worker import metrics
 
@@ -90,10 +90,10 @@ class Positions:
 
     def _current_topic_id(self) -> str:
         """Empty for a broker that gives its topics no ids."""
-        topic = describe_topic(self._admin, self._settings.posts_topic)
-        if topic is None:
+        current = topic_id(self._admin, self._settings.posts_topic)
+        if current is None:
             raise Unavailable(f"the topic `{self._settings.posts_topic}` was deleted")
-        return str(topic["topic_id"] or "")
+        return current
 
     def _report_truncation(self, partition: TopicPartition) -> None:
         log.error(
