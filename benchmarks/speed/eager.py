@@ -12,7 +12,7 @@ from feedsift.inference.calibration import Calibration, Scaling
 from feedsift.models.checkpoint import Checkpoint, Header, round_for_saving, save_checkpoint
 from feedsift.models.data.dataset import Example
 from feedsift.models.networks import build_network
-from feedsift.models.networks.title_encoder import merge_adapters
+from feedsift.models.networks.adapters import merge_adapters
 from feedsift.models.training.recipes import recipe
 from feedsift.text.language import is_english
 

@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from feedsift.text.tokenizing import TitleTokenizer
 
+from . import filler
 from .dataset import Example, fold_of
 from .feature_file import FeatureFile
 
@@ -28,6 +30,8 @@ class Batch(NamedTuple):
     rows: Rows
     images: Rows | None = None
     view: int = 0
+    # If the titles are to be padded with everyday ones, the seed that chooses those.
+    filler_seed: int | None = None
 
 
 class Corpus:
@@ -74,10 +78,25 @@ class Corpus:
         with_images = self.with_image(rows)
         return with_images[self.folds[with_images] == fold]
 
-    def ids(self, rows: Rows) -> Tensor:
+    def ids(self, rows: Rows, filler_seed: int | None = None) -> Tensor:
+        titles = self._titles(rows)
+        if filler_seed is not None:
+            random = np.random.default_rng(filler_seed)
+            titles = [filler.padded(title, self._fillers, random) for title in titles]
+        lengths = np.array([*map(len, titles)])
+        ids = np.full((len(rows), lengths.max()), self.pad_id)
+        ids[np.arange(lengths.max()) < lengths[:, None]] = np.concatenate(titles)
+        return torch.from_numpy(ids)
+
+    def _titles(self, rows: Rows) -> list[filler.Tokens]:
         spans = zip(self.starts[rows], self.lengths[rows], strict=True)
-        titles = [torch.from_numpy(self.tokens[start : start + n]) for start, n in spans]
-        return pad_sequence(titles, batch_first=True, padding_value=self.pad_id).long()
+        return [self.tokens[start : start + length] for start, length in spans]
+
+    @cached_property
+    def _fillers(self) -> list[filler.Tokens]:
+        rows = self.parts["ordinary"]
+        longest = max(filler.MOST_TOKENS, self.lengths[rows].min())
+        return self._titles(rows[self.lengths[rows] <= longest])
 
     def id_batches(self, rows: Rows) -> Iterator[Tensor]:
         return (self.ids(rows[at]) for at in self.batches_by_length(rows, 4096))
@@ -85,7 +104,7 @@ class Corpus:
     def tensors(self, batch: Batch, device: torch.device) -> tuple[Tensor, Tensor | None]:
         """The two arguments of `Network.forward`."""
         if self.title_states is None:
-            title = self.ids(batch.rows)
+            title = self.ids(batch.rows, batch.filler_seed)
         else:
             spans = zip(self.starts[batch.rows], self.lengths[batch.rows], strict=True)
             title = pad_sequence([self.title_states.read(s, int(n)) for s, n in spans], True)

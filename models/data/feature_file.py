@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from filelock import FileLock
 from torch import Tensor
 
 _FORMAT = 1
@@ -21,7 +22,10 @@ class FeatureFile:
         for part in key:
             digest.update(part.tobytes() if isinstance(part, np.ndarray) else repr(part).encode())
         folder.mkdir(parents=True, exist_ok=True)
-        self._file = (folder / f"{digest.hexdigest()[:32]}.f16").open("a+b")
+        path = folder / f"{digest.hexdigest()[:32]}.f16"
+        self._file = path.open("a+b")
+        # Hold this while filling the file, since several runs may need the same features.
+        self.lock = FileLock(path.with_suffix(".lock"))
         self._shape = shape
         self._row_bytes = 2 * math.prod(shape)
 

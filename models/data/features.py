@@ -11,17 +11,15 @@ from accelerate import Accelerator
 from torch import Tensor
 
 from feedsift.common.terminal import progress_bars, warn
-from feedsift.errors import UnusableImage
-from feedsift.images.preparation import prepare_image
 from feedsift.models.networks import FusionNetwork, Network
 from feedsift.models.networks.detectors import BOXES
+from feedsift.models.spec import Schedule
 
-from .corpus import NO_IMAGE, Corpus, Rows
+from .corpus import NO_IMAGE, Corpus
 from .feature_file import FeatureFile
-from .renditions import rendition
+from .renditions import load_rendition
 
 _TITLES_AT_ONCE = 2048
-_RANGE_IMAGES = 200
 
 
 class FeatureCache:
@@ -32,50 +30,35 @@ class FeatureCache:
         self._images_at_once = 8 if accelerator.device.type == "cpu" else 128
 
     @torch.no_grad()
-    def attach(self, network: Network, views: int, title_weights: str) -> None:
+    def attach(self, network: Network, schedule: Schedule, title_weights: str) -> None:
         """Gives the corpus its features. `title_weights` identifies a compact model's base."""
         with self._accelerator.main_process_first(), self._accelerator.autocast():
             network.eval()
-            if isinstance(network, FusionNetwork) and not network.spec.train_embeddings:
+            titles_vary = network.spec.train_embeddings or schedule.filler
+            if isinstance(network, FusionNetwork) and not titles_vary:
                 encoder = network.title_encoder
                 # For a few layers, reading their output costs more than it saves.
                 if 2 * encoder.frozen_layers >= max(len(encoder.layers), 1):
                     self._corpus.title_states = self._titles(network, title_weights)
             if network.image_size and self._corpus.image_paths:
-                self._corpus.image_views = [self._images(network, view) for view in range(views)]
+                views = range(schedule.image_views)
+                self._corpus.image_views = [self._images(network, view) for view in views]
                 self._drop_unusable_images()
-
-    def measure_ranges(self, network: Network, rows: Rows) -> None:
-        """Measures the activation ranges for int8, on a sample of these posts' images.
-
-        Half of the sample is shown in a coarser rendition.
-        """
-        if not network.ranges:
-            return
-        chosen = np.random.default_rng(0).permutation(self._corpus.with_image(rows))
-        paths = [self._corpus.image_paths[i] for i in self._corpus.images[chosen[:_RANGE_IMAGES]]]
-
-        def encode_all() -> None:
-            for number, path in enumerate(paths):
-                pixels = torch.tensor(_load(path, network.image_size or 0, view=number % 2))
-                network.encode_image(pixels[None].to(self._accelerator.device))
-
-        with self._accelerator.autocast():
-            network.ranges.measure(encode_all)
 
     def _titles(self, network: FusionNetwork, title_weights: str) -> FeatureFile:
         corpus, encoder = self._corpus, network.title_encoder
         key = (network.spec.title_encoder, encoder.frozen_layers, title_weights, corpus.tokens)
         file = FeatureFile(self._folder, key, (encoder.width,))
-        done = int(np.searchsorted(corpus.starts + corpus.lengths, len(file), side="right"))
-        file.keep(int(corpus.lengths[:done].sum()))
-        with progress_bars() as bars:
+        with file.lock, progress_bars() as bars:
+            done = int(np.searchsorted(corpus.starts + corpus.lengths, len(file), side="right"))
+            file.keep(int(corpus.lengths[:done].sum()))
             bar = bars.add_task("Encoding titles", total=len(corpus.labels), completed=done)
             for start in range(done, len(corpus.labels), _TITLES_AT_ONCE):
                 rows = np.arange(start, min(start + _TITLES_AT_ONCE, len(corpus.labels)))
                 states = {}
-                for at in corpus.batches_by_length(rows, 64):
-                    padded = encoder.lower(corpus.ids(rows[at]).to(self._accelerator.device))
+                for at in corpus.batches_by_length(rows, 8 * self._images_at_once):
+                    ids = corpus.ids(rows[at]).to(self._accelerator.device)
+                    padded = encoder.lower(ids).half().cpu()
                     for row, tokens in zip(rows[at], padded, strict=True):
                         states[row] = tokens[: corpus.lengths[row]]
                     bars.advance(bar, len(at))
@@ -99,7 +82,8 @@ class FeatureCache:
             known = None if boxes is None else boxes.read(start, len(pixels)).nan_to_num()
             return encoder(pixels, None if known is None else known.to(pixels.device))
 
-        key = (spec.image_encoder, encoder.layout, detector and spec.detector)
+        key: tuple[object, ...] = (spec.image_encoder, encoder.layout, detector and spec.detector)
+        key += tuple(encoder.get_parameter(name).sum().item() for name in sorted(encoder.adapted))
         return self._per_image(key, encoder.shape, size, view, encode)
 
     def _per_image(
@@ -114,9 +98,10 @@ class FeatureCache:
         paths = self._corpus.image_paths
         stamps = np.fromiter((Path(path).stat().st_mtime_ns for path in paths), np.int64)
         file = FeatureFile(self._folder, (key, size, view, stamps, *paths), shape)
-        file.keep(len(file))
-        blank, load = np.zeros((size, size, 3), np.uint8), partial(_load, size=size, view=view)
-        with progress_bars() as bars, ThreadPoolExecutor() as readers:
+        blank = np.zeros((size, size, 3), np.uint8)
+        load = partial(load_rendition, size=size, view=view)
+        with file.lock, progress_bars() as bars, ThreadPoolExecutor() as readers:
+            file.keep(len(file))
             bar = bars.add_task("Encoding images", total=len(paths), completed=len(file))
             for start in range(len(file), len(paths), self._images_at_once):
                 loaded = list(readers.map(load, paths[start : start + self._images_at_once]))
@@ -134,10 +119,3 @@ class FeatureCache:
         if unusable:
             warn(f"{len(unusable):,} images cannot be used, and their posts count as having none.")
             corpus.images[np.isin(corpus.images, unusable)] = NO_IMAGE
-
-
-def _load(path: str, size: int, view: int) -> np.ndarray | None:
-    try:
-        return prepare_image(rendition(Path(path).read_bytes(), view), size)
-    except UnusableImage:
-        return None

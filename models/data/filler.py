@@ -1,28 +1,23 @@
-"""Copies of training posts with everyday words added, so that padding a fake hides nothing."""
+"""Pads titles with everyday ones in training, so that padding a fake hides nothing."""
 
-import random
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+import numpy as np
+from numpy.typing import NDArray
 
-from .dataset import Example
+from feedsift.text.tokenizing import MAX_TOKENS
 
-_SHARE = 0.2
-_MOST_WORDS = 16
-_IN_FRONT = 0.7
+Tokens = NDArray[np.int32]
+
+# The share of labelled posts that an epoch shows padded, and of ordinary posts. Without the
+# second, a long title would be proof of a fake. It is lower, since padding is a little suspicious.
+LABELLED_SHARE, ORDINARY_SHARE = 0.4, 0.2
+# Longer everyday titles are not used as filler.
+MOST_TOKENS = 20
+_TITLES = (1, 1, 1, 2, 3)
+_IN_FRONT = 0.75
 
 
-def with_filler(
-    examples: Iterable[Example], everyday: Sequence[str], seed: int
-) -> Iterator[Example]:
-    """Gives every example, and after some of them a copy with the start of an everyday title.
-
-    Use it on ordinary posts too, or a long title would itself be evidence of a fake.
-    """
-    chance = random.Random(seed)
-    for example in examples:
-        yield example
-        if chance.random() < _SHARE:
-            filler = " ".join(chance.choice(everyday).split()[: chance.randint(1, _MOST_WORDS)])
-            parts = [filler, example.post.title]
-            title = " ".join(parts if chance.random() < _IN_FRONT else reversed(parts))
-            yield example._replace(post=replace(example.post, title=title))
+def padded(title: Tokens, everyday: list[Tokens], random: np.random.Generator) -> Tokens:
+    """Each of these starts and ends with a special token. Nothing of `title` is cut off."""
+    chosen = (everyday[random.integers(len(everyday))] for _ in range(random.choice(_TITLES)))
+    filler = np.concatenate([each[1:-1] for each in chosen])[: MAX_TOKENS - len(title)]
+    return np.insert(title, 1 if random.random() < _IN_FRONT else len(title) - 1, filler)

@@ -7,10 +7,12 @@ In Fakeddit every manipulated image is a full-size upload, and every other is Re
 import io
 import random
 import zlib
+from pathlib import Path
 
 from PIL import Image
 
-from feedsift.images.preparation import open_picture
+from feedsift.errors import UnusableImage
+from feedsift.images.preparation import Pixels, open_picture, prepare_image
 
 PREVIEW_WIDTH = 320
 
@@ -26,3 +28,11 @@ def rendition(data: bytes, view: int) -> bytes:
     file = io.BytesIO()
     picture.resize((width, height), Image.Resampling.LANCZOS).save(file, "JPEG", quality=quality)
     return file.getvalue()
+
+
+def load_rendition(path: str, size: int, view: int) -> Pixels | None:
+    """None if the file is no usable image."""
+    try:
+        return prepare_image(rendition(Path(path).read_bytes(), view), size)
+    except UnusableImage:
+        return None

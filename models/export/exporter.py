@@ -19,8 +19,8 @@ from feedsift.model_repo.backend.openvino_session import OpenVinoSession
 from feedsift.model_repo.backend.splitting import run_batch
 from feedsift.models.checkpoint import Checkpoint
 from feedsift.models.networks import Network
+from feedsift.models.networks.adapters import merge_adapters
 from feedsift.models.networks.detectors import MaskRcnn
-from feedsift.models.networks.title_encoder import merge_adapters
 from feedsift.stack.samples import SAMPLES
 
 from .gpu_program import write_gpu_program

@@ -7,6 +7,8 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
+from .adapters import served_modules
+
 Layer = nn.Linear | nn.Conv2d
 
 
@@ -15,7 +17,7 @@ class ActivationRanges(nn.Module):
 
     def __init__(self, blocks: Iterable[nn.Module]) -> None:
         super().__init__()
-        self._layers = [m for b in blocks for m in b.modules() if isinstance(m, Layer)]
+        self._layers = [m for m in served_modules(blocks) if isinstance(m, Layer)]
         self._widths = [layer.weight.shape[1] for layer in self._layers]
         self.values = nn.Parameter(torch.zeros(3, sum(self._widths)), requires_grad=False)
 

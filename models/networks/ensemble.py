@@ -17,7 +17,7 @@ class Ensemble(Network):
     def __init__(self, spec: Spec) -> None:
         super().__init__()
         self.spec = spec
-        self.phrases = self.ranges = None
+        self.phrases = self.ranges = self.title_ranges = None
         self.networks = [FusionNetwork(member) for member in spec.members]
         self.members = nn.ModuleList(self.networks)
         self.tokenizer = self.networks[0].tokenizer

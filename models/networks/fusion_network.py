@@ -61,7 +61,12 @@ class FusionNetwork(Network):
         if spec.clues and self.image_encoder:
             self.clues = Probe(self._fusion_spec, self.title_encoder, self.image_encoder.width)
         self.learned = {name for name, p in self.named_parameters() if p.requires_grad}
-        self.phrases = self.ranges = None
+        self.phrases = self.ranges = self.title_ranges = None
+        if self.image_encoder:
+            self.learned |= {f"image_encoder.{name}" for name in self.image_encoder.adapted}
+        if spec.int8_titles:
+            self.title_ranges = ActivationRanges(self.title_encoder.layers)
+            self.learned.add("title_ranges.values")
         if spec.phrases and spec.ordinary:
             words = self.title_encoder.embeddings.word_embeddings.num_embeddings
             self.phrases = Phrases(words, self.tokenizer.pad_id)

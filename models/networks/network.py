@@ -25,7 +25,9 @@ class Network(nn.Module, ABC):
     # The parameters that did not come from a pretrained encoder, which a checkpoint stores.
     learned: set[str]
     phrases: Phrases | None
+    # Of the image encoder and of the title encoder, if they are to be served in int8.
     ranges: ActivationRanges | None
+    title_ranges: ActivationRanges | None
 
     @abstractmethod
     def encode_title(self, ids: Tensor) -> Tensor:

@@ -8,26 +8,9 @@ from feedsift.errors import FeedsiftError
 from feedsift.models.spec import Spec
 from feedsift.text.tokenizing import TitleTokenizer
 
+from .adapters import add_adapters
 from .blocks import attention_bias
 from .hub import pretrained
-
-
-class LoraLinear(nn.Module):
-    """A frozen linear layer plus a trained low-rank correction (LoRA)."""
-
-    def __init__(self, frozen: nn.Linear, rank: int) -> None:
-        super().__init__()
-        self.frozen = frozen
-        self.down = nn.Linear(frozen.in_features, rank, bias=False)
-        self.up = nn.Linear(rank, frozen.out_features, bias=False)
-        nn.init.zeros_(self.up.weight)
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        return self.frozen(inputs) + self.up(self.down(inputs))
-
-    def merged(self) -> nn.Linear:
-        self.frozen.weight.data += self.up.weight.data @ self.down.weight.data
-        return self.frozen
 
 
 class TitleEncoder(nn.Module):
@@ -52,11 +35,11 @@ class TitleEncoder(nn.Module):
         )
         self.width: int = bert.config.hidden_size
         self.embeddings = bert.embeddings.requires_grad_(spec.train_embeddings)
-        self.layers = nn.ModuleList(bert.encoder.layer)
+        self.layers = nn.ModuleList(bert.encoder.layer[: spec.title_layers])
         self.frozen_layers = max(0, len(self.layers) - spec.unfrozen_layers)
         for layer in self.layers[self.frozen_layers :]:
             if spec.adapter_rank:
-                _add_adapters(layer, spec.adapter_rank)
+                add_adapters(layer, spec.adapter_rank)
             else:
                 layer.requires_grad_(True)
 
@@ -81,23 +64,6 @@ class TitleEncoder(nn.Module):
     def freeze(self) -> None:
         self.requires_grad_(False)
         self.frozen_layers = len(self.layers)
-
-
-def merge_adapters(network: nn.Module) -> None:
-    """Folds each adapter into its layer, so that serving pays nothing for it."""
-    for module in list(network.modules()):
-        for name, child in module.named_children():
-            if isinstance(child, LoraLinear):
-                setattr(module, name, child.merged())
-
-
-def _add_adapters(layer: nn.Module, rank: int) -> None:
-    for module in list(layer.modules()):
-        for name, child in module.named_children():
-            if isinstance(child, nn.Linear):
-                setattr(module, name, LoraLinear(child, rank))
-            elif isinstance(child, nn.LayerNorm):
-                child.requires_grad_(True)
 
 
 def _run(layers: nn.ModuleList, states: Tensor, mask: Tensor) -> Tensor:

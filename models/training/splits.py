@@ -11,7 +11,6 @@ from feedsift.errors import FeedsiftError
 from feedsift.models.data import dataset
 from feedsift.models.data.corpus import ORDINARY_VALIDATION, Corpus, Rows
 from feedsift.models.data.dataset import Example
-from feedsift.models.data.filler import with_filler
 from feedsift.models.data.ordinary import ordinary_files
 from feedsift.models.networks import Network
 from feedsift.records.labels import CLASSES
@@ -19,6 +18,7 @@ from feedsift.records.labels import CLASSES
 from .job import Job
 
 _MAX_CALIBRATION_ROWS = 20_000
+_MOST_REPEATS = 3
 
 
 def read_corpus(job: Job, network: Network) -> Corpus:
@@ -62,19 +62,14 @@ def _parts(job: Job, *, with_images: bool) -> Iterator[tuple[str, Iterable[Examp
         folder = path.with_name("images") if path.with_name("images").is_dir() else None
         return islice(dataset.read_examples(path, spec.ways, folder, ordinary=True), max_rows)
 
-    training: Iterable[Example] = chain.from_iterable(map(read, [*files, *job.extra_files]))
+    training = chain.from_iterable(map(read, [*files, *job.extra_files]))
     ordinary: Iterable[Example] = ()
     if spec.ordinary and not spec.compact and not job.members:
-        ordinary = [
-            e
+        streams = [
+            [example for example in read_ordinary(path) if not example.image]
             for path in ordinary_files(job.ordinary, "train")
-            for e in read_ordinary(path)
-            if not e.image
         ]
-        if job.schedule.filler:
-            titles = [example.post.title for example in ordinary]
-            training = with_filler(training, titles, job.schedule.seed)
-            ordinary = with_filler(ordinary, titles, job.schedule.seed + 1)
+        ordinary = chain.from_iterable(_balanced(streams))
     yield "training", training
     yield "validation", read(job.folder / dataset.VALIDATION_FILE)
     yield "ordinary", ordinary
@@ -84,6 +79,13 @@ def _parts(job: Job, *, with_images: bool) -> Iterator[tuple[str, Iterable[Examp
     for path in ordinary_files(job.ordinary, "train") if job.ordinary and with_images else ():
         if path.with_name("images").is_dir():
             yield f"{ORDINARY_VALIDATION} {path}", (e for e in read_ordinary(path) if e.image)
+
+
+def _balanced(streams: list[list[Example]]) -> Iterator[list[Example]]:
+    """Repeats the smaller kinds of traffic, since the thresholds must hold for those too."""
+    largest = max(map(len, streams))
+    for stream in filter(None, streams):
+        yield stream * min(_MOST_REPEATS, round((largest / len(stream)) ** 0.5))
 
 
 def _before_the_bar(example: Example) -> Example:

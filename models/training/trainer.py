@@ -14,9 +14,12 @@ from transformers import get_linear_schedule_with_warmup
 
 from feedsift.common.files import replacing
 from feedsift.common.terminal import progress_bars, say
+from feedsift.models.data import filler
 from feedsift.models.data.corpus import NO_IMAGE, Batch, Corpus, Rows
 from feedsift.models.networks import Network
 from feedsift.models.spec import Schedule
+
+from .imitation import with_imitation
 
 SAVE_EVERY_SECONDS = 180
 _SORTED_BATCHES = 64
@@ -33,8 +36,18 @@ class Trainer:
         self.mix = mix
         self.accelerator = accelerator
 
-    def fit(self, network: Network, rows: Rows, ordinary: Rows, state_file: Path | None) -> None:
-        """With a `state_file`, progress is saved there, and training goes on from what it holds."""
+    def fit(
+        self,
+        network: Network,
+        rows: Rows,
+        ordinary: Rows,
+        state_file: Path | None,
+        taught: Tensor | None = None,
+    ) -> None:
+        """With a `state_file`, progress is saved there, and training goes on from what it holds.
+
+        `taught` holds the teachers' logits for each row of the corpus, which are then imitated.
+        """
         schedule, accelerator = self.schedule, self.accelerator
         steps = list(self._steps(rows, ordinary))
         shifts = self._prior_shifts([batch for step in steps for batch in step])
@@ -72,8 +85,11 @@ class Trainer:
                     labels = torch.from_numpy(self.corpus.labels[batch.rows]).to(logits.device)
                     shift = shifts[int(batch.images is not None)].to(logits.device)
                     loss = cross_entropy(logits.float() + shift, labels, reduction="sum")
+                    if taught is not None:
+                        targets = taught[batch.rows].to(logits.device)
+                        loss = with_imitation(loss, logits.float(), targets, network.spec.ways)
                     accelerator.backward(loss / (schedule.batch_size * schedule.accumulate))
-                    losses.append(loss.item() / len(labels))
+                    losses.append(loss.detach() / len(labels))
                 accelerator.clip_grad_norm_(trained.values(), 1.0)
                 optimizer.step()
                 optimizer.zero_grad()
@@ -82,7 +98,7 @@ class Trainer:
                 bars.advance(bar)
                 due = done == len(steps) or time.monotonic() - saved_at > SAVE_EVERY_SECONDS
                 if due and state_file and accelerator.is_main_process:
-                    say(f"Step {done:,} of {len(steps):,}: loss {np.mean(losses):.3f}")
+                    say(f"Step {done:,} of {len(steps):,}: loss {torch.stack(losses).mean():.3f}")
                     state = {
                         "weights": trained,
                         "optimizer": optimizer.state_dict(),
@@ -96,13 +112,23 @@ class Trainer:
         accelerator.free_memory()
 
     @torch.no_grad()
-    def predict(self, network: Network, rows: Rows, images: Rows | None = None) -> Tensor:
+    def predict(
+        self,
+        network: Network,
+        rows: Rows,
+        images: Rows | None = None,
+        *,
+        cached_titles: bool = True,
+    ) -> Tensor:
+        """The corpus's cached title states fit only the network that is being trained."""
         logits = torch.zeros(len(rows), network.spec.outputs)
         network.eval()
-        for at in self.corpus.batches_by_length(rows, self.schedule.batch_size):
+        # Small batches would leave a GPU waiting for Python.
+        size = self.schedule.batch_size * (8 if self.accelerator.device.type == "cuda" else 1)
+        for at in self.corpus.batches_by_length(rows, size):
             batch = Batch(rows[at], None if images is None else images[at])
-            title, image = self.corpus.tensors(batch, self.accelerator.device)
-            ids = self.corpus.ids(batch.rows).to(title.device)
+            ids = self.corpus.ids(batch.rows).to(device := self.accelerator.device)
+            title, image = self.corpus.tensors(batch, device) if cached_titles else (ids, None)
             with self.accelerator.autocast():
                 context = network.title_context(network.encode_title(title), ids)
                 output = network.predict(context, image)
@@ -122,13 +148,24 @@ class Trainer:
             with_images = np.tile(corpus.with_image(rows), schedule.image_repeats)
             dropped = random.random(len(with_images)) < schedule.image_dropout
             bare = [rows[corpus.images[rows] == NO_IMAGE], with_images[dropped], ordinary[epoch]]
-            batches = [Batch(group) for group in self._groups(np.concatenate(bare), random)]
+            batches = list(self._title_batches(np.concatenate(bare), ordinary[epoch], random))
             for group in self._groups(with_images[~dropped], random):
                 view = int(random.integers(len(corpus.image_views)))
                 batches.append(Batch(group, corpus.images[group], view))
             order = random.permutation(len(batches))
             for step in np.resize(order, (-(-len(order) // per_step), per_step)):
                 yield [batches[index] for index in step]
+
+    def _title_batches(
+        self, rows: Rows, ordinary: Rows, random: np.random.Generator
+    ) -> Iterator[Batch]:
+        if self.schedule.filler and len(ordinary):
+            shares = np.where(np.isin(rows, ordinary), filler.ORDINARY_SHARE, filler.LABELLED_SHARE)
+            is_padded = random.random(len(rows)) < shares
+            for group in self._groups(rows[is_padded], random):
+                yield Batch(group, filler_seed=int(random.integers(2**31)))
+            rows = rows[~is_padded]
+        yield from map(Batch, self._groups(rows, random))
 
     def _groups(self, rows: Rows, random: np.random.Generator) -> Iterator[Rows]:
         rows, size = random.permutation(rows), self.schedule.batch_size

@@ -17,9 +17,9 @@ from feedsift.inference.repository import Repository
 from feedsift.inference.triton_configs import Target
 from feedsift.model_repo.backend.openvino_session import INT8_FILE, OpenVinoSession
 from feedsift.models.checkpoint import Checkpoint
+from feedsift.models.networks.adapters import merge_adapters
 from feedsift.models.networks.image_encoder import ImageEncoder
 from feedsift.models.networks.phrases import Phrases
-from feedsift.models.networks.title_encoder import merge_adapters
 from feedsift.models.training import run, trainer
 from feedsift.models.training.averaging import averaged
 from feedsift.stack.processes import LOOPBACK, free_ports

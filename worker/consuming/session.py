@@ -108,7 +108,7 @@ class Session:
         try:
             assigned = self._consumer.assignment()
             positions = {p.partition: self._consumer.position(p, timeout_ms=0) for p in assigned}
-        except kafka_errors.IllegalStateError, kafka_errors.NoOffsetForPartitionError, KeyError:
+        except (kafka_errors.IllegalStateError, kafka_errors.NoOffsetForPartitionError, KeyError):
             # A rebalance began on kafka-python's own thread.
             return False
         except kafka_errors.LogTruncationError as error:
