@@ -23,7 +23,7 @@ class Record:
     value: bytes | None
 
     @classmethod
-    def from_kafka(cls, polled: Any) -> Record:
+    def from_kafka(cls, polled: Any) -> "Record":
         revision = Revision(polled.timestamp, polled.offset)
         if header := dict(polled.headers).get(REVISION_HEADER):
             with suppress(ValidationError):
