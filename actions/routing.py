@@ -87,7 +87,11 @@ class Router:
         That record may have come before this one, and left no case.
         """
         text = self._store.read([outcome.id])[0]
-        if not text or (newest := parse_outcome(text)).revision <= outcome.revision:
+        if not text:
+            return (
+                self._store.remembered_revision(outcome.id) or outcome.revision
+            ) > outcome.revision
+        if (newest := parse_outcome(text)).revision <= outcome.revision:
             return False
         index = self._targets.index(target)
         return not isinstance(newest, Verdict) or self._conditions.check(newest)[index] is not True

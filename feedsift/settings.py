@@ -119,6 +119,7 @@ class Settings(BaseSettings):
     partitions: int = Field(12, ge=1)
     redis_prefix: str = "feedsift"
     ttl_seconds: int = Field(_WEEK_SECONDS, ge=1)
+    allowed_ttl_seconds: int = Field(86_400, ge=1)
     posts_retention_seconds: int | None = Field(None, ge=1)
 
     model: str = Field("default", pattern=MODEL_NAME)

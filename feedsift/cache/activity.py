@@ -10,7 +10,7 @@ from feedsift.records.verdict import Outcome, Verdict, parse_outcome
 
 from .filters import Selection
 from .keys import Keys
-from .queries import Query, get_values, in_pipeline
+from .queries import Query, get_outcomes, in_pipeline
 from .store import VerdictStore, Written
 
 PERIOD_SECONDS = 10
@@ -70,7 +70,7 @@ class FeedCursor:
             for post_id, before in orjson.loads(fields.get(b"replaced", b"{}")).items()
             if self._wanted.had(*before)
         }
-        texts = yield from get_values(map(self._keys.verdict, ids | were_wanted))
+        texts = yield from get_outcomes(map(self._keys.verdict, ids | were_wanted))
         if entries:
             self._position = entries[-1][0]
         return [

@@ -81,7 +81,7 @@ def _fix_for(error: Exception, settings: Settings) -> str:
     if isinstance(error, redis.ReadOnlyError):
         return "It is a replica. Give the master's address, or Sentinel's."
     if isinstance(error, redis.OutOfMemoryError):
-        return "It is full. Raise maxmemory, or lower FEEDSIFT_TTL_SECONDS."
+        return "It is full. Raise maxmemory, or lower `allowed_ttl_seconds` or `ttl_seconds`."
     if isinstance(error, redis.ResponseError):
         return "The server answered with this error; its log may say more."
     if "redis" in settings.model_fields_set:

@@ -8,6 +8,8 @@ from feedsift.records.links import plain_permalink
 
 # A verdict and its index entries are in one cluster slot, so that a script changes them together.
 SHARDS = 16
+# A key costs Redis over 150 bytes, so what is small shares one of so many in each shard.
+BUCKETS = 2**16
 _PLAIN_TAGS = [str(number) for number in range(SHARDS)]
 # The plain tags' slots bunch together. Each of these is in the middle of its sixteenth of them.
 _SPREAD_TAGS = [
@@ -44,6 +46,12 @@ class Keys:
     def decision(self, post_id: str) -> str:
         return f"{self.shard(post_id)}decision:{post_id}"
 
+    def revision(self, post_id: str) -> tuple[str, bytes]:
+        """The hash, and the field in it, that remember the revision of an allowed post."""
+        name = post_id.encode()
+        key = f"{self.shard(post_id)}revisions:{crc32(name) // SHARDS % BUCKETS:x}"
+        return key, blake2b(name, digest_size=6).digest()
+
     def permalink(self, permalink: str) -> str:
         """Named by a digest, since the link may hold the title of a post that is later deleted."""
         digest = blake2b(plain_permalink(permalink).encode(errors="replace"), digest_size=12)
@@ -67,6 +75,10 @@ class Keys:
 
     def shadow_examples(self, models: str) -> str:
         return f"{self._root}shadow:examples:{models}"
+
+
+def author_bucket(name: str) -> str:
+    return f"{crc32(name.encode()) % BUCKETS:x}"
 
 
 def subreddit_key(name: str) -> str:

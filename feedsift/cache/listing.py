@@ -4,17 +4,17 @@ import base64
 import binascii
 import heapq
 from collections.abc import Callable
-from itertools import batched, islice
+from itertools import batched, groupby, islice
 
 from pydantic import BaseModel
 
 from feedsift.errors import FeedsiftError
-from feedsift.records.labels import NO_SIGNAL
+from feedsift.records.labels import NO_SIGNAL, SIX_WAY
 from feedsift.records.verdict import Verdict, parse_verdict, sortable_time
 
 from .filters import Selection
-from .keys import SHARDS, Keys
-from .queries import Query, get_values, in_pipeline
+from .keys import SHARDS, Keys, author_bucket
+from .queries import Query, get_outcomes, in_pipeline
 
 MAX_PAGE = 1000
 # An index covers one filter, and the others are checked entry by entry. This bounds one call.
@@ -41,20 +41,23 @@ class QueueSize(BaseModel):
 
 
 def newest_first(keys: Keys, wanted: Selection, limit: int, after: str | None) -> Query[Page]:
-    index = "time"
+    # Short-lived verdicts have indexes of their own, whose entries expire sooner.
+    indexes = ["time", "allowed"]
     if wanted.decided and not (wanted.since or wanted.until):
-        index = "time:decided"
+        indexes = ["time:decided"]
     elif wanted.author:
-        index = f"time:author:{wanted.author}"
+        indexes = [f"time:author:{wanted.author}", f"allowed:by:{author_bucket(wanted.author)}"]
     elif wanted.subreddit:
-        index = f"time:subreddit:{wanted.subreddit}"
+        indexes = [f"{index}:subreddit:{wanted.subreddit}" for index in indexes]
     elif wanted.label not in (None, NO_SIGNAL):
-        index = f"time:label:{wanted.label}"
+        indexes = [f"{index}:label:{wanted.label}" for index in indexes]
     elif wanted.action not in (None, "allow"):
-        index = f"time:action:{wanted.action}"
+        indexes = [f"time:action:{wanted.action}"]
+    if wanted.decided or wanted.action not in (None, "allow") or wanted.label in SIX_WAY:
+        indexes = indexes[:1]
     high = f"({wanted.until}" if wanted.until else "+"
     low = f"[{wanted.since}" if wanted.since else "-"
-    return _page(keys, index, wanted.includes, limit, _resume(after) or high, low)
+    return _page(keys, indexes, wanted.includes, limit, _resume(after) or high, low)
 
 
 def riskiest_first(
@@ -74,7 +77,8 @@ def riskiest_first(
             or shown.setdefault(verdict.group, verdict.id) == verdict.id
         )
 
-    page = yield from _page(keys, _queue_index(wanted), includes, limit, _resume(after) or "+", "-")
+    high = _resume(after) or "+"
+    page = yield from _page(keys, [_queue_index(wanted)], includes, limit, high, "-")
     if shown:
         names = [[f"{shard}time:group:{group}"] for group in shown for shard in keys.shards]
         sizes = map(sum, batched((yield in_pipeline("zcard", names)), SHARDS))
@@ -99,7 +103,7 @@ def copies_of(keys: Keys, post_id: str) -> Query[list[Verdict]]:
 def _whole(keys: Keys, index: str, includes: Callable[[Verdict], bool]) -> Query[list[Verdict]]:
     verdicts, high = [], "+"
     while True:
-        page = yield from _page(keys, index, includes, MAX_PAGE, high, "-")
+        page = yield from _page(keys, [index], includes, MAX_PAGE, high, "-")
         verdicts += page.verdicts
         if not (high := _resume(page.next) or ""):
             return verdicts
@@ -123,16 +127,21 @@ def _queue_index(wanted: Selection) -> str:
 
 
 def _page(
-    keys: Keys, index: str, includes: Callable[[Verdict], bool], limit: int, high: str, low: str
+    keys: Keys,
+    indexes: list[str],
+    includes: Callable[[Verdict], bool],
+    limit: int,
+    high: str,
+    low: str,
 ) -> Query[Page]:
     if not 1 <= limit <= MAX_PAGE:
         raise FeedsiftError(f"`limit` must be from 1 to {MAX_PAGE}")
     verdicts: list[Verdict] = []
     examined, step = 0, limit
     while True:
-        members = yield from _members(keys, index, high, low, step + 1)
+        members = yield from _members(keys, indexes, high, low, step + 1)
         entries = [member.split(" ", 1) for member in members[:step]]
-        texts = yield from get_values([keys.verdict(post_id) for _, post_id in entries])
+        texts = yield from get_outcomes([keys.verdict(post_id) for _, post_id in entries])
         for number, verdict in enumerate(map(parse_verdict, texts)):
             high = f"({members[number]}"
             if verdict and _is_current(entries[number][0], verdict) and includes(verdict):
@@ -146,15 +155,19 @@ def _page(
             return Page(verdicts=verdicts, next=_token(high))
 
 
-def _members(keys: Keys, index: str, high: str, low: str, count: int) -> Query[list[str]]:
-    """The first `count` members of an index, merged from all its shards.
+def _members(keys: Keys, indexes: list[str], high: str, low: str, count: int) -> Query[list[str]]:
+    """The first `count` members of these indexes, merged from all their shards.
 
     It first asks each shard for about twice its share, which is nearly always enough.
     """
     for share in (min(count, 2 * count // SHARDS + 6), count):
-        ranges = [(shard + index, high, low, 0, share) for shard in keys.shards]
+        ranges = [
+            (shard + index, high, low, 0, share) for shard in keys.shards for index in indexes
+        ]
         lists = yield in_pipeline("zrevrangebylex", ranges)
-        first = list(islice(heapq.merge(*lists, reverse=True), count))
+        # An entry that outlived its verdict can be in two indexes.
+        merged = groupby(heapq.merge(*lists, reverse=True))
+        first = [member for member, _ in islice(merged, count)]
         if not any(len(members) == share and members[-1] >= first[-1] for members in lists):
             break
     return [member.decode() for member in first]

@@ -11,6 +11,7 @@ from feedsift.records.links import id_from_reference, plain_permalink
 from feedsift.records.verdict import Verdict, parse_verdict
 
 from .keys import Keys
+from .packing import unpack
 
 type Step = Callable[[Any], Any]
 type Query[Result] = Generator[Step, Any, Result]
@@ -36,9 +37,14 @@ def get_values(names: Iterable[Any]) -> Query[list[bytes | None]]:
     return list((yield lambda client: getattr(client, "mget_nonatomic", client.mget)(keys)))
 
 
+def get_outcomes(names: Iterable[Any]) -> Query[list[bytes | None]]:
+    """The JSON of the verdict or deletion marker at each of these keys."""
+    return [stored and unpack(stored) for stored in (yield from get_values(names))]
+
+
 def get_verdicts(keys: Keys, ids: Iterable[str]) -> Query[list[Verdict | None]]:
     """In the order of `ids`. A post that is unknown or deleted gives None."""
-    texts = yield from get_values(map(keys.verdict, ids))
+    texts = yield from get_outcomes(map(keys.verdict, ids))
     return list(map(parse_verdict, texts))
 
 

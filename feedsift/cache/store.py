@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
 from itertools import batched
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -12,17 +11,20 @@ import redis
 
 from feedsift.records.decision import Decision, with_decision
 from feedsift.records.links import id_from_reference
-from feedsift.records.verdict import DeletionMarker, Outcome, Verdict, sortable_time
+from feedsift.records.verdict import DeletionMarker, Outcome, Revision, Verdict
 from feedsift.settings import Settings
 
 from .connection import connect_redis, translate_errors
 from .keys import Keys
 from .layout import LayoutTimer, after_following_layout, claim_layout
-from .queries import Query, get_values, in_pipeline
+from .lifetimes import Lifetimes, is_short_lived
+from .packing import pack
+from .queries import Query, get_outcomes
 from .replication import Replication
 
 _WRITE = Path(__file__).with_name("write.lua").read_text()
 _WRITE_DIGEST = hashlib.sha1(_WRITE.encode(), usedforsecurity=False).hexdigest()
+_REMEMBERED = "return {cmsgpack.unpack(redis.call('HGET', KEYS[1], ARGV[1]) or '')}"
 _PAGE = 1000
 
 # `new` replaces a verdict of the same revision. `change` is a stored verdict that was altered, and
@@ -51,13 +53,23 @@ class _Call(NamedTuple):
 
     verdict_key: str
     decision_key: str
-    text: bytes
+    revisions_key: str
+    revisions_field: bytes
+    post_id: str
+    author: str
+    # The JSON, or what `pack` made of it.
+    value: bytes
+    sequence: int
+    decided_second: int
     decision: bytes
     seconds_left: int
     shard: str
-    expired: str
-    index_seconds: int
     mode: Mode
+    ttl: int
+    expired: str
+    expired_second: int
+    allowed_ttl: int
+    allowed_expired: str
 
 
 class VerdictStore:
@@ -83,8 +95,8 @@ class VerdictStore:
                     return result
 
     def read(self, ids: Sequence[str]) -> list[bytes | None]:
-        """The stored JSON of each post's verdict or deletion marker."""
-        return self.run(get_values(map(self.keys.verdict, ids)))
+        """The JSON of each post's verdict or deletion marker."""
+        return self.run(get_outcomes(map(self.keys.verdict, ids)))
 
     def write(self, outcomes: Sequence[Outcome], mode: Mode = "new") -> list[Written]:
         """Applies the moderator's decision to each outcome, if there is one, and stores it.
@@ -92,35 +104,36 @@ class VerdictStore:
         It gives each its `sequence`. A deletion that is no removal also deletes the decision.
         """
         self.claim_layout()
-        self._link_permalinks(outcomes := list(outcomes))
         results: dict[int, Written] = {}
-        given = list(outcomes)
-        decisions = dict.fromkeys(range(len(outcomes)), b"")
-        now = datetime.now(UTC)
-        expired = sortable_time(now - timedelta(seconds=self.settings.ttl_seconds))
-        while decisions:
-            pending, decisions = decisions, {}
-            for index, decision in pending.items():
-                if isinstance(outcome := given[index], Verdict):
-                    outcomes[index] = with_decision(
-                        outcome, Decision.parse(decision) if decision else None
-                    )
-            calls = [
-                self._write_call(outcomes[i], d, now, expired, mode) for i, d in pending.items()
-            ]
-            for index, call, answer in zip(pending, calls, self._run_script(calls), strict=True):
+        # Each outcome that is still to be written, and the decision that Redis is thought to hold.
+        pending = {index: (outcome, b"") for index, outcome in enumerate(outcomes)}
+        links, lifetimes = {}, Lifetimes(self.settings)
+        while pending:
+            tried = {i: _decided(*pair) for i, pair in pending.items()}
+            texts = {i: outcome.to_json() for i, outcome in tried.items()}
+            calls = [self._call(tried[i], texts[i], pending[i][1], lifetimes, mode) for i in tried]
+            for index, call, answer in zip(tried, calls, self._run_script(calls), strict=True):
+                given, decision = pending.pop(index)
                 match answer:
-                    case [b"decision", decision]:
-                        decisions[index] = decision
+                    case [b"decision", held]:
+                        pending[index] = given, held
                     case [b"author", deleted_at]:
-                        marker = DeletionMarker.after(given[index].id, int(deleted_at))
-                        outcomes[index] = given[index] = marker
-                        decisions[index] = call.decision
+                        pending[index] = DeletionMarker.after(given.id, int(deleted_at)), decision
                     case [b"stored", sequence, *before]:
-                        results[index] = _as_stored(outcomes[index], call.text, sequence, before)
+                        results[index] = _as_stored(tried[index], texts[index], sequence, before)
+                        if call.seconds_left > 0 and (key := self._permalink_key(given)):
+                            links[key] = ("SET", key, given.id, "EX", call.seconds_left)
                     case _:
-                        results[index] = Written(outcomes[index], None)
+                        results[index] = Written(tried[index], None)
+        if links:
+            self.write_durably(links.values(), links)
         return [results[index] for index in range(len(outcomes))]
+
+    def remembered_revision(self, post_id: str) -> Revision | None:
+        """That of an allowed post, which is known for longer than its verdict."""
+        with self.connected() as client:
+            found = client.eval(_REMEMBERED, 1, *self.keys.revision(post_id))
+        return Revision(*found[:2]) if found else None
 
     def write_durably(self, commands: Iterable[Sequence[object]], keys: Iterable[str]) -> list[Any]:
         """Runs commands that write these keys, and waits for a replica if there is one."""
@@ -150,7 +163,7 @@ class VerdictStore:
         with self.connected() as client:
             keys = client.scan_iter(self.keys.every_verdict, count=_PAGE)
             for page in batched(keys, _PAGE):
-                yield [text for text in self.run(get_values(page)) if text]
+                yield [text for text in self.run(get_outcomes(page)) if text]
 
     def ping(self) -> None:
         with self.connected() as client:
@@ -179,36 +192,40 @@ class VerdictStore:
                 claim_layout(client, self.keys, self.settings.ttl_seconds)
             self._layout_claimed.note_checked()
 
-    def _link_permalinks(self, outcomes: Sequence[Outcome]) -> None:
-        """Those of Reddit and Bluesky hold their post's id, and need no key."""
-        links = {
-            self.keys.permalink(link): outcome.id
-            for outcome in outcomes
-            if isinstance(outcome, Verdict)
-            and (link := outcome.post.permalink)
-            and id_from_reference(link) != outcome.id
-        }
-        if links:
-            ttl = self.settings.ttl_seconds
-            with self.connected() as client:
-                in_pipeline("set", [(key, post_id, ttl) for key, post_id in links.items()])(client)
+    def _permalink_key(self, outcome: Outcome) -> str | None:
+        """Links of Reddit and Bluesky hold their post's id, and need no key."""
+        link = isinstance(outcome, Verdict) and outcome.post.permalink
+        return self.keys.permalink(link) if link and id_from_reference(link) != outcome.id else None
 
-    def _write_call(
-        self, outcome: Outcome, decision: bytes, now: datetime, expired: str, mode: Mode
+    def _call(
+        self, outcome: Outcome, text: bytes, decision: bytes, lifetimes: Lifetimes, mode: Mode
     ) -> _Call:
-        ttl = left = self.settings.ttl_seconds
+        author, decided_at, left = "", lifetimes.now, lifetimes.ttl
         if isinstance(outcome, Verdict):
-            left -= (mode != "new") * max(0, int((now - outcome.decided_at).total_seconds()))
+            author, decided_at = outcome.post.author or "", outcome.decided_at
+            age = 0 if mode == "new" else max(0, int((lifetimes.now - decided_at).total_seconds()))
+            if is_short_lived(outcome, self.settings) and not decision:
+                text, left = pack(outcome, text), lifetimes.allowed_ttl - age
+            else:
+                left = max(left - age, 1)
         return _Call(
-            verdict_key=self.keys.verdict(outcome.id),
-            decision_key=self.keys.decision(outcome.id),
-            text=outcome.to_json(),
+            self.keys.verdict(outcome.id),
+            self.keys.decision(outcome.id),
+            *self.keys.revision(outcome.id),
+            post_id=outcome.id,
+            author=author,
+            value=text,
+            sequence=outcome.sequence,
+            decided_second=int(decided_at.timestamp()),
             decision=decision,
-            seconds_left=max(left, 1),
+            seconds_left=left,
             shard=self.keys.shard(outcome.id),
-            expired=expired,
-            index_seconds=ttl,
             mode=mode,
+            ttl=lifetimes.ttl,
+            expired=lifetimes.expired,
+            expired_second=lifetimes.expired_second,
+            allowed_ttl=lifetimes.allowed_ttl,
+            allowed_expired=lifetimes.allowed_expired,
         )
 
     def _run_script(self, calls: list[_Call]) -> list[Any]:
@@ -217,7 +234,7 @@ class VerdictStore:
             def run() -> list[Any]:
                 pipeline = client.pipeline(transaction=False)
                 for call in calls:
-                    pipeline.execute_command("EVALSHA", _WRITE_DIGEST, 2, *call)
+                    pipeline.execute_command("EVALSHA", _WRITE_DIGEST, 3, *call)
                 return self._replication.execute(client, pipeline, {call.shard for call in calls})
 
             try:
@@ -226,6 +243,12 @@ class VerdictStore:
                 # The server is new or has restarted. Repeating a write that succeeded is harmless.
                 client.script_load(_WRITE)
                 return run()
+
+
+def _decided(outcome: Outcome, decision: bytes) -> Outcome:
+    if not isinstance(outcome, Verdict):
+        return outcome
+    return with_decision(outcome, Decision.parse(decision) if decision else None)
 
 
 def _as_stored(outcome: Outcome, text: bytes, sequence: int, before: list[bytes]) -> Written:

@@ -1,14 +1,15 @@
 -- Stores a verdict or a deletion marker, unless the key holds a newer one, and indexes it.
--- KEYS: the verdict, and the moderator's decision on it.
--- ARGV: the JSON; the decision that it was made with, or ""; seconds to live; the shard's prefix;
---       the time before which index entries have expired; seconds that an index lives; and the
---       mode, which store.py describes.
+-- `_Call` in store.py names the keys and arguments, and packing.py describes the packed form.
 -- Returns one of these:
 --   {'stored', its sequence}, and if it replaced an accusation, that one's action, label, subreddit
 --   {'older'}
 --   {'decision', the decision}, if that is not the one in ARGV
 --   {'author', the time at which the author's account was deleted}, if the post is older than that
-local text, expected, ttl, shard, expired, index_ttl, mode = unpack(ARGV)
+local field, id, author, text, given_sequence, decided_second, expected, seconds_left, shard, mode,
+  ttl, expired, expired_second, allowed_ttl, allowed_expired = unpack(ARGV)
+given_sequence, decided_second = tonumber(given_sequence), tonumber(decided_second)
+-- Each write checks so many remembered revisions, so about one in that many is an expired one.
+local CHECKED_REVISIONS = 8
 
 local decision = redis.call('GET', KEYS[2]) or ''
 if decision ~= expected then
@@ -19,14 +20,18 @@ local function queues_of(subreddit)
   return subreddit == '' and {'queue'} or {'queue', 'queue:' .. subreddit}
 end
 
-local function author_of(verdict)
-  return verdict.post and type(verdict.post.author) == 'string' and verdict.post.author
-end
-
 -- Every index is a sorted set that is ordered by its members' text.
 local function entries_of(verdict)
   local entries = {}
   if verdict.deleted then
+    return entries
+  end
+  if verdict.is_packed then
+    local by_time = verdict.decided_at .. ' ' .. id
+    for kind, name in pairs(verdict.names) do
+      if name ~= '' then entries['allowed:' .. kind .. ':' .. name] = by_time end
+    end
+    entries['allowed'] = by_time
     return entries
   end
   local subreddit = verdict.post.subreddit == cjson.null and '' or verdict.post.subreddit:lower()
@@ -35,7 +40,7 @@ local function entries_of(verdict)
   if verdict.action ~= 'allow' then entries['time:action:' .. verdict.action] = by_time end
   if verdict.label ~= 'no_signal' then entries['time:label:' .. verdict.label] = by_time end
   if subreddit ~= '' then entries['time:subreddit:' .. subreddit] = by_time end
-  if author_of(verdict) then entries['time:author:' .. verdict.post.author] = by_time end
+  if type(verdict.post.author) == 'string' then entries['time:author:' .. verdict.post.author] = by_time end
   if verdict.review ~= cjson.null then entries['time:decided'] = verdict.review.at .. ' ' .. verdict.id end
   local is_copy = verdict.overruled and verdict.overruled.by == 'copy'
   if is_copy then entries['time:copy-of:' .. verdict.matches[1].entry] = by_time end
@@ -49,31 +54,73 @@ local function entries_of(verdict)
   return entries
 end
 
-local new = cjson.decode(text)
-local left_at = author_of(new) and redis.call('ZSCORE', shard .. 'deleted-authors', new.post.author)
+local function from_header(header, sequence)
+  local timestamp, offset, decided_at, label, subreddit, by = unpack(cjson.decode(header))
+  return {
+    is_packed = true, action = 'allow', revision = {timestamp, offset}, sequence = sequence,
+    decided_at = decided_at, names = {label = label, subreddit = subreddit, by = by},
+  }
+end
+
+local function from_stored(stored)
+  local sequence, header = stored:match('^1 (%d+) ([^\n]*)')
+  return sequence and from_header(header, tonumber(sequence)) or cjson.decode(stored)
+end
+
+local function from_remembered(remembered)
+  local timestamp, offset, sequence, second = cmsgpack.unpack(remembered)
+  return {revision = {timestamp, offset}, sequence = sequence, second = second}
+end
+
+local header = text:match('^%[[^\n]*')
+local new = header and from_header(header) or cjson.decode(text)
+local left_at = author ~= '' and redis.call('ZSCORE', shard .. 'deleted-authors', author)
 if left_at and tonumber(left_at) >= new.revision[1] then
   return {'author', left_at}
 end
-local readable, held = pcall(cjson.decode, redis.call('GET', KEYS[1]) or '')
+local readable, held = pcall(from_stored, redis.call('GET', KEYS[1]) or '')
 readable = readable and type(held) == 'table' and type(held.revision) == 'table'
-local sequence = mode == 'restore' and new.sequence or 0
-if readable then
-  local lead = held.revision[1] - new.revision[1]
-  if lead == 0 then lead = held.revision[2] - new.revision[2] end
-  if lead == 0 and mode == 'restore' then lead = (held.sequence or 0) - new.sequence end
-  if lead > 0 or (lead == 0 and mode ~= 'new' and (held.decided_at or '') > (new.decided_at or '')) then
+local remembered = not readable and redis.call('HGET', KEYS[3], field)
+local rival = readable and held or remembered and from_remembered(remembered)
+local sequence = mode == 'restore' and given_sequence or 0
+if rival then
+  local lead = rival.revision[1] - new.revision[1]
+  if lead == 0 then lead = rival.revision[2] - new.revision[2] end
+  if lead == 0 and mode == 'restore' then lead = (rival.sequence or 0) - given_sequence end
+  local is_judged_later = remembered and rival.second > decided_second
+    or (rival.decided_at or '') > (new.decided_at or '')
+  if lead > 0 or (lead == 0 and mode ~= 'new' and is_judged_later) then
     return {'older'}
   end
-  if lead == 0 and mode ~= 'restore' then sequence = (held.sequence or 0) + 1 end
+  if lead == 0 and mode ~= 'restore' then sequence = (rival.sequence or 0) + 1 end
 end
--- No JSON string can hold this text, since its quotes would be escaped.
-text = text:gsub('%],"sequence":%d+', '],"sequence":' .. sequence, 1)
 
--- First, because a full Redis refuses only a script's first write.
-redis.call('SET', KEYS[1], text, 'EX', ttl)
+-- A write that takes memory comes first, because a full Redis refuses only a script's first write.
+if new.is_packed then
+  -- The revision outlives the verdict, so that no older one can take its place.
+  local revision = cmsgpack.pack(new.revision[1], new.revision[2], sequence, decided_second)
+  redis.call('HSET', KEYS[3], field, revision)
+  redis.call('EXPIRE', KEYS[3], ttl)
+  local sample = redis.call('HRANDFIELD', KEYS[3], CHECKED_REVISIONS, 'WITHVALUES')
+  for at = 1, #sample, 2 do
+    if select(4, cmsgpack.unpack(sample[at + 1])) < tonumber(expired_second) then
+      redis.call('HDEL', KEYS[3], sample[at])
+    end
+  end
+  if tonumber(seconds_left) > 0 then
+    redis.call('SET', KEYS[1], '1 ' .. sequence .. ' ' .. text, 'EX', seconds_left)
+  else
+    redis.call('DEL', KEYS[1])
+  end
+else
+  -- No JSON string can hold this text, since its quotes would be escaped.
+  text = text:gsub('%],"sequence":%d+', '],"sequence":' .. sequence, 1)
+  redis.call('SET', KEYS[1], text, 'EX', seconds_left)
+  redis.call('HDEL', KEYS[3], field)
+end
 if new.deleted and not new.removed then
   redis.call('DEL', KEYS[2])
-  redis.call('HDEL', shard .. 'unsent', new.id)
+  redis.call('HDEL', shard .. 'unsent', id)
 end
 if readable then
   for index, member in pairs(entries_of(held)) do redis.call('ZREM', shard .. index, member) end
@@ -81,17 +128,17 @@ end
 -- The queues are ordered by risk, so `queued` says which of their entries have expired. One that
 -- expired for this very post must go before its new entry comes, since the two may be equal.
 for _, member in ipairs(redis.call('ZRANGEBYLEX', shard .. 'queued', '-', '(' .. expired, 'LIMIT', 0, 20)) do
-  local by_risk, id, subreddit = member:match('^%S+ (%S+ (%S+)) (.*)$')
-  if id == new.id or redis.call('EXISTS', shard .. 'verdict:' .. id) == 0 then
+  local by_risk, queued_id, subreddit = member:match('^%S+ (%S+ (%S+)) (.*)$')
+  if queued_id == id or redis.call('EXISTS', shard .. 'verdict:' .. queued_id) == 0 then
     for _, queue in ipairs(queues_of(subreddit)) do redis.call('ZREM', shard .. queue, by_risk) end
   end
   redis.call('ZREM', shard .. 'queued', member)
 end
-for index, member in pairs(entries_of(new)) do
+for index, member in pairs(tonumber(seconds_left) > 0 and entries_of(new) or {}) do
   redis.call('ZADD', shard .. index, 0, member)
-  redis.call('EXPIRE', shard .. index, index_ttl)
-  if index:sub(1, 4) == 'time' then
-    redis.call('ZREMRANGEBYLEX', shard .. index, '-', '(' .. expired)
+  redis.call('EXPIRE', shard .. index, new.is_packed and allowed_ttl or ttl)
+  if index:sub(1, 5) ~= 'queue' then
+    redis.call('ZREMRANGEBYLEX', shard .. index, '-', '(' .. (new.is_packed and allowed_expired or expired))
   end
 end
 

@@ -1,4 +1,4 @@
-"""Checks the topics and Redis against the posts topic. It uses none of feedsift's code."""
+"""Checks the topics and Redis against the posts topic. It runs none of feedsift's code."""
 
 import json
 import zlib
@@ -7,9 +7,17 @@ from itertools import chain
 
 from redis import Redis
 
+from feedsift.cache.packing import DICTIONARY
 from tests.support.topics import read_all
 
 FAILURES = ("lost", "brought_back", "older_over_newer", "good_posts_dead")
+
+
+def unpacked(stored):
+    if stored.startswith(b"{"):
+        return stored
+    line, deflated = stored.split(b"\n", 1)
+    return zlib.decompressobj(-15, DICTIONARY + line.split(b" ", 2)[2]).decompress(deflated)
 
 
 def audit(deleted, kafka, redis, posts_topic, verdicts_topic, dead_topic, redis_prefix):
@@ -36,7 +44,7 @@ def audit(deleted, kafka, redis, posts_topic, verdicts_topic, dead_topic, redis_
 
     counts = Counter(lost=len(junk - dead), good_posts_dead=len(dead - junk))
     for (key, title), text in zip(wanted.items(), cached, strict=True):
-        outcomes = (text and json.loads(text), last.get(key))
+        outcomes = (text and json.loads(unpacked(text)), last.get(key))
         if None in outcomes:
             counts["lost"] += 1
         elif title is None:

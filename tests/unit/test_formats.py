@@ -1,8 +1,10 @@
 """What earlier releases stored."""
 
+import base64
 import json
 from pathlib import Path
 
+from feedsift.cache.packing import unpack
 from feedsift.records.decision import Decision, content_of, rest_of
 from feedsift.records.verdict import JudgedPost, parse_outcome
 from feedsift.worker.dead_letters import Origin
@@ -39,3 +41,8 @@ def test_a_decision_of_format_1_holds_when_its_post_comes_again_with_a_body():
     whole = JudgedPost(title="A title", body="A body")
     assert old.is_about(whole)
     assert not old.model_copy(update={"rest": rest_of(post)}).is_about(whole)
+
+
+def test_a_packed_verdict_of_version_1_opens_whole():
+    expected = opened(parse_outcome, STORED["verdict"] | {"review": None, "sequence": 3})
+    assert json.loads(unpack(base64.b64decode(STORED["packed verdict"]))) == expected

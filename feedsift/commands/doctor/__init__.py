@@ -6,6 +6,7 @@ from feedsift.settings import Settings
 
 from .finding import Finding
 from .kafka_checks import check_kafka
+from .memory_checks import check_memory
 from .model_checks import check_model
 from .redis_checks import check_redis
 
@@ -13,7 +14,7 @@ from .redis_checks import check_redis
 def examine(settings: Settings) -> bool:
     """Prints each finding. False if any keeps a post from getting its verdict."""
     healthy = True
-    for check in (check_kafka, check_redis, check_model):
+    for check in (check_kafka, check_redis, check_memory, check_model):
         findings: list[Finding] = []
         try:
             findings.extend(check(settings))

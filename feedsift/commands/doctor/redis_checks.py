@@ -25,11 +25,15 @@ def check_redis(settings: Settings) -> Iterator[Finding]:
         # The write that a worker makes, of a key that lives for a second.
         store.write([_PROBE])
         with store.connected() as client:
-            masters = [client]
             if isinstance(client, redis.RedisCluster):
-                masters = [client.get_redis_connection(node) for node in client.get_primaries()]
                 yield from _check_spread(store, client)
-            yield from dict.fromkeys(f for master in masters for f in _check_master(master))
+            yield from dict.fromkeys(f for one in masters_of(client) for f in _check_master(one))
+
+
+def masters_of(client: Any) -> list[Any]:
+    if isinstance(client, redis.RedisCluster):
+        return [client.get_redis_connection(node) for node in client.get_primaries()]
+    return [client]
 
 
 def _check_spread(store: VerdictStore, cluster: Any) -> Iterator[Finding]:
