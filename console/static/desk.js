@@ -127,6 +127,8 @@ async function claim(candidates) {
 }
 
 function draw() {
+  // Any of a group's posts may be the open one, and then stands for the group.
+  list.verdicts = list.verdicts.map((verdict) => (current && nameOf(verdict) === nameOf(current) ? current : verdict));
   drawList(current);
   const holder = current && list.holders[nameOf(current)];
   $("#holder").textContent = holder ? `${holder} has this post open` : "";

@@ -56,8 +56,6 @@ async function pages(path, query) {
 
 let drawn;
 export function drawList(open) {
-  // Any of a group's posts may be the open one, and then stands for the group.
-  list.verdicts = list.verdicts.map((verdict) => (open && nameOf(verdict) === nameOf(open) ? open : verdict));
   const state = JSON.stringify([list, open?.id]);
   if (state === drawn) return;
   drawn = state;
