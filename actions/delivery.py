@@ -47,6 +47,10 @@ class Courier:
             return
         event, name = case.events[0], self._target.name
         result, failure, due = "delivered", None, time.time()
+        if event.type == "verdict.retracted" and "retractions" not in self._target.takes:
+            # `erase` leaves one for every target, since it cannot know which of them take it.
+            await self._change(post_id, partial(_finish, event.key, None), due)
+            return
         try:
             async with asyncio.timeout(self._target.timeout_seconds):
                 await self._target.send(event, self._session)

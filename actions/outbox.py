@@ -36,7 +36,7 @@ return id
 class Outbox:
     """Every method blocks, and may be called again after `Unavailable`."""
 
-    def __init__(self, store: VerdictStore, target: str, address: str) -> None:
+    def __init__(self, store: VerdictStore, target: str, address: str = "") -> None:
         """`address` tells a changed target from the one that was stopped."""
         self._store, self._address = store, address
         self._prefix = store.keys.target(target)
@@ -94,17 +94,23 @@ class Outbox:
             client.delete(self._stopped)
 
     def failures(self) -> Iterator[tuple[str, Case]]:
-        with self._store.connected() as client:
-            ids = [post_id.decode() for post_id in client.zrange(self._failed, 0, -1)]
-        for some in batched(ids, 500, strict=False):
-            for post_id, case in zip(some, self.read(some), strict=True):
-                if case and case.failure:
-                    yield post_id, case
+        return ((i, case) for i, case in self._cases_in(self._failed) if case.failure)
+
+    def waiting(self) -> Iterator[tuple[str, Case]]:
+        """Every case that has an event, whether that is due or was given up."""
+        yield from self._cases_in(self._due)
+        yield from self._cases_in(self._failed)
 
     def counts(self) -> tuple[int, int]:
         """The posts whose events wait, and those whose event was given up."""
         with self._store.connected() as client:
             return client.zcard(self._due), client.zcard(self._failed)
+
+    def _cases_in(self, place: str) -> Iterator[tuple[str, Case]]:
+        with self._store.connected() as client:
+            ids = [post_id.decode() for post_id in client.zrange(place, 0, -1)]
+        for some in batched(ids, 500, strict=False):
+            yield from ((i, case) for i, case in zip(some, self.read(some), strict=True) if case)
 
     def _key(self, post_id: str) -> str:
         return f"{self._prefix}case:{post_id}"

@@ -7,9 +7,10 @@ from functools import partial
 
 from feedsift.cache.store import VerdictStore
 from feedsift.judging.conditions import Conditions
-from feedsift.records.verdict import Outcome, Verdict, parse_outcome
+from feedsift.records.verdict import DeletionMarker, Outcome, Verdict, parse_outcome
 
 from . import metrics
+from .erasing import retract_waiting
 from .events import Case, advance
 from .outbox import Outbox
 from .targets.target import Target
@@ -53,6 +54,10 @@ class Router:
                 if at >= self._starts.get(target.name, 0) and target.knows(outcome.id)
             ]
             self._route_to(target, own)
+        # A target that was removed from the settings may still have events, with their posts.
+        erased = [o for o, _ in arrivals if isinstance(o, DeletionMarker) and not o.removed]
+        for name in self._starts.keys() - {target.name for target in self._targets}:
+            retract_waiting(self._store, name, erased)
 
     def _route_to(self, target: Target, checked: list[tuple[Outcome, object]]) -> None:
         outbox, ids = outbox_of(self._store, target), [outcome.id for outcome, _ in checked]

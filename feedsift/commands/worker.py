@@ -83,12 +83,13 @@ def erase(
     author: Annotated[str | None, Option(help="Every post of this author.")] = None,
 ) -> None:
     """Take posts' content out of Redis, decisions, banks and dead letters. It cannot be undone."""
+    from feedsift.actions.erasing import erase_events
     from feedsift.settings import load_settings
     from feedsift.worker.repairs.erasing import erase
 
     if not posts and not author:
         raise typer.BadParameter("give ids, or --author")
-    erase(load_settings(), posts or [], author)
+    erase(load_settings(), posts or [], author, erase_events)
 
 
 @app.command()

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import signal
 import time
 from collections import defaultdict
@@ -10,12 +11,16 @@ from contextlib import closing
 import pytest
 import requests
 
+from feedsift.actions.outbox import Outbox
+from feedsift.actions.routing import Router
+from feedsift.actions.targets import configured_targets
 from feedsift.kafka.messages import Message
 from feedsift.kafka.sending import Sender
 from feedsift.records.verdict import DeletionMarker, with_rule
+from feedsift.settings import Settings
 from feedsift.stack.processes import LOOPBACK, feedsift_command, free_ports
 from tests.support import servers
-from tests.support.rig import eventually, json_lines, metric, wait_for_log
+from tests.support.rig import Rig, eventually, json_lines, metric, wait_for_log
 from tests.support.targets import PASSWORD, SECRET, Targets
 from tests.support.verdicts import verdict_of
 
@@ -140,6 +145,36 @@ def test_a_target_that_refuses_or_is_gone_delays_no_other_and_is_sent_to_again(r
     eventually(lambda: all(len(dict(targets.accepted[name])) == 10 for name in options))
     assert all(len(dict(targets.seen[name])) == 10 for name in options)
     assert not any(secret in service.log.read_text() for secret in (SECRET, "in-the-address"))
+
+
+def test_an_erased_posts_words_leave_the_events_of_a_removed_target(kafka, redis, host, tmp_path):
+    with Rig(tmp_path, host, kafka=kafka, redis=redis.url) as rig, Targets() as targets:
+        account = {"kind": "lemmy", "url": targets.url, "username": "bot", "password": PASSWORD}
+        options = {"site": hook(targets, "site"), "lemmy": account}
+        names = ("erased", "theirs", "deleted", "kept")
+        ids = {name: f"lemmy:{LOOPBACK}:{targets.port}:{n}" for n, name in enumerate(names)}
+
+        def route(options, *outcomes):
+            router = Router(rig.store, configured_targets(Settings(targets=options)), dry_run=False)
+            router.register()
+            router.route([(outcome, time.time()) for outcome in outcomes])
+
+        route(options, *(flagged(ids[n], title=f"words-of-{n}", author=n) for n in names))
+        route({"other": hook(targets, "other")}, DeletionMarker.after(ids["deleted"], 1))
+        rig.run("erase", ids["erased"], "--author", "theirs").check_returncode()
+        with rig.store.connected() as client:
+            stored = b"".join(
+                filter(None, client.mget(client.keys(f"{rig.settings.redis_prefix}:*")))
+            )
+        assert set(re.findall(rb"words-of-(\w+)", stored)) == {b"kept"}
+
+        act(rig, targets=options)
+        expected = {(ids[name], "verdict.retracted") for name in names[:3]}
+        eventually(
+            lambda: {*told(targets, "site")} == expected | {(ids["kept"], "verdict.matched")}
+        )
+        eventually(lambda: Outbox(rig.store, "lemmy").counts() == (0, 0))
+        assert targets.reports.keys() == {3}
 
 
 def test_no_fault_loses_or_reorders_an_action(make_rig, targets, tmp_path):

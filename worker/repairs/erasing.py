@@ -1,7 +1,7 @@
 """`feedsift erase`: takes posts' content out of every place that feedsift keeps it."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import closing
 
 from feedsift.cache.publishing import Publisher
@@ -20,8 +20,13 @@ from feedsift.settings import Settings
 from .purging import purge_letters
 
 
-def erase(settings: Settings, posts: Collection[str], author: str | None) -> None:
-    """Safe to run again after a failure."""
+def erase(
+    settings: Settings,
+    posts: Collection[str],
+    author: str | None,
+    erase_events: Callable[[VerdictStore, set[str], str | None, int], None],
+) -> None:
+    """Safe to run again after a failure. `erase_events` clears what `act` has stored."""
     now_ms = int(1000 * time.time())
     ensure_topics(settings, settings.verdicts_topic, settings.dead_topic, settings.reviews_topic)
     with closing(VerdictStore(settings)) as store, closing(Sender(settings)) as sender:
@@ -42,6 +47,7 @@ def erase(settings: Settings, posts: Collection[str], author: str | None) -> Non
         ]
         sender.send([Message(settings.banks_topic, key, None) for key in keys])
         publisher.publish(publisher.cache([DeletionMarker.after(i, now_ms) for i in sorted(ids)]))
+        erase_events(store, ids, author, now_ms)
     letters = purge_letters(settings, ids, author)
     others = f"{len(keys):,} entries in banks and {letters:,} dead letters"
     say(f"Erased {len(ids):,} posts: their verdicts and decisions, {others}.")
