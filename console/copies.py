@@ -6,8 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from feedsift.cache.decisions import read_decision
-from feedsift.cache.filters import Selection
-from feedsift.cache.listing import MAX_PAGE, copies_of, group_members, riskiest_first
+from feedsift.cache.listing import copies_of, group_members
 from feedsift.cache.store import VerdictStore
 from feedsift.common.logs import log
 from feedsift.common.retrying import in_background
@@ -19,13 +18,12 @@ from feedsift.records.bank_entry import Entry
 from feedsift.records.match import DECISIONS
 from feedsift.records.verdict import Verdict, with_matches
 
+from .queue_search import QueueSearch
 from .writing import Writer
 
 # By then every worker has the change, and has stored what it judged without it.
 _WORKERS_KNOW_SECONDS = 6
 _MOST_WORDINGS = 50
-# The queue is searched this far for copies outside the post's own group.
-_SEARCHED_PAGES = 10
 
 
 class Copies:
@@ -38,6 +36,7 @@ class Copies:
         thumbnail: Callable[[str, int], Awaitable[bytes]],
     ) -> None:
         self._store, self._writer, self._thumbnail = store, writer, thumbnail
+        self._search = QueueSearch(store)
         self._following: dict[str, asyncio.Task[None]] = {}
 
     async def settle(self, decided: Verdict) -> None:
@@ -89,16 +88,11 @@ class Copies:
         return [v for v in (*queued, *run(copies_of(keys, decided.id))) if v.id != decided.id]
 
     def _queued_alike(self, entry: Entry) -> Iterator[Verdict]:
-        after = None
-        for _ in range(_SEARCHED_PAGES):
-            page = self._store.run(riskiest_first(self._store.keys, Selection({}), MAX_PAGE, after))
-            for verdict in page.verdicts:
-                wording = wording_of(verdict.post.title, verdict.post.body)
-                is_alike = any(likeness(wording, other) for other in entry.wordings)
-                if is_alike and may_be_copy(verdict.post, verdict.id, wording, entry):
-                    yield verdict
-            if not (after := page.next):
-                return
+        for verdict in self._search.alike(entry.wordings):
+            wording = wording_of(verdict.post.title, verdict.post.body)
+            is_alike = any(likeness(wording, other) for other in entry.wordings)
+            if is_alike and may_be_copy(verdict.post, verdict.id, wording, entry):
+                yield verdict
 
     async def _mark(self, verdicts: list[Verdict], entry: Entry) -> None:
         copy = as_copy(entry, 1)

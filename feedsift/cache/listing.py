@@ -4,6 +4,7 @@ import base64
 import binascii
 import heapq
 from collections.abc import Callable
+from functools import partial
 from itertools import batched, groupby, islice
 
 from pydantic import BaseModel
@@ -19,6 +20,9 @@ from .queries import Query, get_outcomes, in_pipeline
 MAX_PAGE = 1000
 # An index covers one filter, and the others are checked entry by entry. This bounds one call.
 _MAX_EXAMINED = 5000
+
+# Gives so many of an index's entries, from below a bound downwards.
+type _Entries = Callable[[str, int], Query[list[str]]]
 
 
 class Page(BaseModel):
@@ -57,7 +61,8 @@ def newest_first(keys: Keys, wanted: Selection, limit: int, after: str | None) -
         indexes = indexes[:1]
     high = f"({wanted.until}" if wanted.until else "+"
     low = f"[{wanted.since}" if wanted.since else "-"
-    return _page(keys, indexes, wanted.includes, limit, _resume(after) or high, low)
+    entries = partial(_members, keys, indexes, low)
+    return _page(keys, entries, wanted.includes, limit, _resume(after) or high)
 
 
 def riskiest_first(
@@ -77,13 +82,18 @@ def riskiest_first(
             or shown.setdefault(verdict.group, verdict.id) == verdict.id
         )
 
-    high = _resume(after) or "+"
-    page = yield from _page(keys, [_queue_index(wanted)], includes, limit, high, "-")
+    entries = yield from _queue_entries(keys, wanted)
+    page = yield from _page(keys, entries, includes, limit, _resume(after) or "+")
     if shown:
         names = [[f"{shard}time:group:{group}"] for group in shown for shard in keys.shards]
         sizes = map(sum, batched((yield in_pipeline("zcard", names)), SHARDS))
         page.copies = {group: n for group, n in zip(shown, sizes, strict=True) if n > 1}
     return page
+
+
+def head_of_queue(keys: Keys, count: int) -> Query[list[bytes]]:
+    """Its first entries, each `URGENCY ID`."""
+    return [entry.encode() for entry in (yield from _members(keys, ["queue"], "-", "+", count))]
 
 
 def group_members(keys: Keys, group: str) -> Query[list[Verdict]]:
@@ -103,7 +113,9 @@ def copies_of(keys: Keys, post_id: str) -> Query[list[Verdict]]:
 def _whole(keys: Keys, index: str, includes: Callable[[Verdict], bool]) -> Query[list[Verdict]]:
     verdicts, high = [], "+"
     while True:
-        page = yield from _page(keys, [index], includes, MAX_PAGE, high, "-")
+        page = yield from _page(
+            keys, partial(_members, keys, [index], "-"), includes, MAX_PAGE, high
+        )
         verdicts += page.verdicts
         if not (high := _resume(page.next) or ""):
             return verdicts
@@ -126,20 +138,30 @@ def _queue_index(wanted: Selection) -> str:
     return f"queue:{wanted.subreddit}" if wanted.subreddit else "queue"
 
 
+def _queue_entries(keys: Keys, wanted: Selection) -> Query[_Entries]:
+    """An author's few posts are lost in a long queue, so they are taken from the author's index."""
+    index = f"time:author:{wanted.author}"
+    if not wanted.author or (yield from queue_length(keys, index)) > MAX_PAGE:
+        return partial(_members, keys, [_queue_index(wanted)], "-")
+    theirs = yield from _whole(keys, index, lambda verdict: verdict.is_queued)
+    ordered = sorted((f"{verdict.urgency:.7f} {verdict.id}" for verdict in theirs), reverse=True)
+
+    def read(high: str, count: int) -> Query[list[str]]:
+        yield from ()
+        return [entry for entry in ordered if high == "+" or entry < high[1:]][:count]
+
+    return read
+
+
 def _page(
-    keys: Keys,
-    indexes: list[str],
-    includes: Callable[[Verdict], bool],
-    limit: int,
-    high: str,
-    low: str,
+    keys: Keys, read: _Entries, includes: Callable[[Verdict], bool], limit: int, high: str
 ) -> Query[Page]:
     if not 1 <= limit <= MAX_PAGE:
         raise FeedsiftError(f"`limit` must be from 1 to {MAX_PAGE}")
     verdicts: list[Verdict] = []
     examined, step = 0, limit
     while True:
-        members = yield from _members(keys, indexes, high, low, step + 1)
+        members = yield from read(high, step + 1)
         entries = [member.split(" ", 1) for member in members[:step]]
         texts = yield from get_outcomes([keys.verdict(post_id) for _, post_id in entries])
         for number, verdict in enumerate(map(parse_verdict, texts)):
@@ -155,7 +177,7 @@ def _page(
             return Page(verdicts=verdicts, next=_token(high))
 
 
-def _members(keys: Keys, indexes: list[str], high: str, low: str, count: int) -> Query[list[str]]:
+def _members(keys: Keys, indexes: list[str], low: str, high: str, count: int) -> Query[list[str]]:
     """The first `count` members of these indexes, merged from all their shards.
 
     It first asks each shard for about twice its share, which is nearly always enough.

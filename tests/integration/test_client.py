@@ -13,9 +13,11 @@ import pytest
 from redis import Redis
 
 from feedsift import AsyncClient, Client, FeedsiftError
+from feedsift.cache import listing
 from feedsift.cache.activity import announce
 from feedsift.cache.listing import queue_length
 from feedsift.cache.store import VerdictStore
+from feedsift.console.queue_search import QueueSearch
 from feedsift.records.verdict import DeletionMarker
 from feedsift.settings import Settings
 from tests.support.rig import as_env, eventually, json_lines, run
@@ -103,6 +105,30 @@ def test_indexes_expire_with_their_verdicts(store, client, redis):
     assert all(0 < raw.ttl(key) <= ttl for key in keys)
     members = [m for key in keys if raw.type(key) == b"zset" for m in raw.zrange(key, 0, -1)]
     assert members and not any(b"old" in member for member in members)
+
+
+def test_an_authors_posts_are_found_at_the_end_of_a_long_queue(store, client, monkeypatch):
+    monkeypatch.setattr(listing, "_MAX_EXAMINED", 10)
+    theirs = [verdict_of(f"a{n}", "flag", risk=0.4 - n / 100, author="ann") for n in range(5)]
+    store.write([*theirs, verdict_of("allowed", author="ann")])
+    store.write([verdict_of(f"p{n}", "flag") for n in range(100)])
+    assert client.queue(author="ann", limit=2).verdicts == theirs[:2]
+    assert every_page(client.queue, author="ann", limit=2) == [verdict.id for verdict in theirs]
+
+
+def test_the_search_for_copies_follows_the_queue(store):
+    title, search = "a shark swims along the flooded motorway", QueueSearch(store)
+    store.write([verdict_of(name, "flag", title=title) for name in ("stays", "edited", "allowed")])
+    store.write([verdict_of("other", "flag")])
+    assert {verdict.id for verdict in search.alike([title])} == {"stays", "edited", "allowed"}
+    store.write(
+        [
+            verdict_of("edited", "flag", offset=1, risk=0.6),
+            verdict_of("allowed", offset=1, title=title),
+            verdict_of("other", "flag", offset=1, risk=0.6, title=f"{title} now"),
+        ]
+    )
+    assert {verdict.id for verdict in search.alike([title])} == {"stays", "other"}
 
 
 def test_a_bad_filter_or_cursor_is_named(client):
