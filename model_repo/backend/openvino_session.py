@@ -2,50 +2,76 @@
 
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 
 import openvino
-from numpy.typing import NDArray
 
-# The int8 form of an image graph. Where a model has one, it lies beside `model.onnx`.
+from .feature_cache import FeatureCache, split_at_features
+from .splitting import Tensors
+
+# The int8 form of a graph. Where a model has one, it lies beside `model.onnx`.
 INT8_FILE = "int8.xml"
+# An int8 graph without this mark has weights whose sums overflow on a processor without VNNI.
+SAFE_WITHOUT_VNNI = "safe_without_vnni"
+DEFAULT_CACHE_MEGABYTES = 64
 _OUTPUTS = {"logits", "context", "values"}
 
 
 class OpenVinoSession:
     """Call it through `run_batch`, from one thread. With `threads` 0 it uses every core."""
 
-    def __init__(self, path: Path, precision: str = "auto", threads: int = 0) -> None:
+    def __init__(
+        self,
+        path: Path,
+        precision: str = "auto",
+        threads: int = 0,
+        cache_megabytes: float = DEFAULT_CACHE_MEGABYTES,
+    ) -> None:
         core = openvino.Core()
         if precision == "auto":
             precision = "bf16" if _has_bf16(core) else "f32"
-            if path.with_name(INT8_FILE).exists() and has_vnni():
+            if _can_run(core, path.with_name(INT8_FILE)):
                 path = path.with_name(INT8_FILE)
         self.path = path
-        compiled = core.compile_model(
-            str(path),
-            "CPU",
-            {
-                "INFERENCE_PRECISION_HINT": precision,
-                "INFERENCE_NUM_THREADS": threads,
-                # Pinned threads would put every graph of a server on the same cores.
-                "ENABLE_CPU_PINNING": False,
-            },
-        )
-        # One request at a time, because OpenVINO 2026.5 can give wrong answers with two streams.
-        self._request = compiled.create_infer_request()
-        # In bfloat16 the image graph rounds differently at some batch sizes, which would make a
-        # verdict depend on its batch. One image fills a CPU almost as well.
-        takes_images = any("pixels" in port.names for port in compiled.inputs)
-        has_no_batch = compiled.input(0).partial_shape[0].is_static
-        self.takes_batches = not (has_no_batch or (takes_images and precision == "bf16"))
+        options = {
+            "INFERENCE_PRECISION_HINT": precision,
+            "INFERENCE_NUM_THREADS": threads,
+            # Pinned threads would put every graph of a server on the same cores.
+            "ENABLE_CPU_PINNING": False,
+        }
+        model = core.read_model(path)
+        inputs = {port.any_name for port in model.inputs}
+        # The cache needs single pictures, and one fills a CPU almost as well as a batch. In
+        # bfloat16 a batch would also round differently at some sizes.
+        self.takes_batches = "pixels" not in inputs
+        self._features, rest = None, model
+        if not self.takes_batches:
+            encoder, rest = split_at_features(model) if len(inputs) > 1 else (model, None)
+            self._features = FeatureCache(_compile(core, encoder, options), cache_megabytes)
+        self._rest = None if rest is None else _compile(core, rest, options)
 
-    def __call__(self, inputs: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
-        outputs = self._request.infer(inputs)
-        return {n: v for port, v in outputs.items() for n in port.names & _OUTPUTS}
+    def __call__(self, inputs: Tensors) -> Tensors:
+        if self._features:
+            others = {name: values for name, values in inputs.items() if name != "pixels"}
+            inputs = others | self._features(inputs["pixels"])
+        outputs = self._rest(inputs) if self._rest else inputs
+        return {name: outputs[name] for name in outputs.keys() & _OUTPUTS}
+
+
+def _compile(core: Any, model: Any, options: dict[str, Any]) -> Callable[[Tensors], Tensors]:
+    # One request at a time, because OpenVINO 2026.5 can give wrong answers with two streams.
+    request = core.compile_model(model, "CPU", options).create_infer_request()
+    return lambda inputs: {n: v for port, v in request.infer(inputs).items() for n in port.names}
+
+
+def _can_run(core: Any, int8: Path) -> bool:
+    if not (int8.exists() and "avx2" in _cpu_info()):
+        return False
+    return has_vnni() or bool(core.read_model(int8).has_rt_info(SAFE_WITHOUT_VNNI))
 
 
 def _has_bf16(core: Any) -> bool:
@@ -56,7 +82,6 @@ def _has_bf16(core: Any) -> bool:
 
 
 def has_vnni() -> bool:
-    """Without these instructions int8 is no faster, and its sums overflow."""
     return _allowed("16|VNNI") and "_vnni" in _cpu_info()
 
 

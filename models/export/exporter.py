@@ -25,7 +25,7 @@ from feedsift.stack.samples import SAMPLES
 
 from .gpu_program import write_gpu_program
 from .graphs import ImageGraph, TitleGraph, card_of
-from .int8 import write_int8
+from .int8 import write_int8_images, write_int8_titles
 from .onnx_file import write_onnx
 
 TOLERANCE = 1e-3
@@ -71,6 +71,8 @@ def export(
         )
         cases = [{"ids": _ids(network, titles)} for titles in _CHECK_TITLES]
         _check(title, staged / "title", cases)
+        if network.title_ranges:
+            write_int8_titles(staged / "title", network.title_ranges, network.tokenizer.pad_id)
         # Mask R-CNN's control flow depends on the picture, which `torch.export` cannot record.
         gpu = target.gpu and not _has_mask_rcnn(network)
         if gpu:
@@ -93,7 +95,7 @@ def export(
             if gpu:
                 write_gpu_program(image, example, staged / "image", network.tokenizer)
             if network.ranges:
-                write_int8(staged / "image", network.ranges, size)
+                write_int8_images(staged / "image", network.ranges, size)
         version = SHIPPED_VERSION if checkpoint.path == shipped_weights(name) else None
         return repository.add(card_of(checkpoint, network, name), staged, target, version)
 
