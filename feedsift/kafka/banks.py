@@ -1,6 +1,7 @@
 """Reads the banks topic from its start, and then follows it."""
 
 import time
+from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 from feedsift.errors import FeedsiftError, Unavailable
@@ -26,7 +27,9 @@ class BankReader:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self._clients = ExitStack()
         self._consumer: Any = None
+        self._admin: Any = None
         self._ends: dict[Any, int] = {}
         self._topic_id: str | None = None
         self._checked_at = 0.0
@@ -51,22 +54,20 @@ class BankReader:
             return Changes(records, is_start, all(self._position(p) >= end for p, end in places))
 
     def close(self) -> None:
-        consumer, self._consumer = self._consumer, None
-        if consumer:
-            consumer.close()
+        self._consumer = None
+        self._clients.close()
 
     def _open(self) -> None:
         self.close()
         ensure_topics(self._settings, self._settings.banks_topic)
-        self._topic_id = self._current_topic_id()
-        consumer = open_consumer(self._settings, max_partition_fetch_bytes=8 * 2**20)
-        try:
+        with ExitStack() as clients:
+            self._admin = clients.enter_context(open_admin(self._settings))
+            self._topic_id = self._current_topic_id()
+            consumer = open_consumer(self._settings, max_partition_fetch_bytes=8 * 2**20)
+            clients.callback(consumer.close)
             consumer.assign(partitions := partitions_of(consumer, self._settings.banks_topic))
             self._ends, self._checked_at = consumer.end_offsets(partitions), time.monotonic()
-        except BaseException:
-            consumer.close()
-            raise
-        self._consumer = consumer
+            self._consumer, self._clients = consumer, clients.pop_all()
 
     def _position(self, partition: Any) -> int:
         return self._consumer.position(partition, 1000) or 0
@@ -82,5 +83,4 @@ class BankReader:
         return any(end < self._position(partition) for partition, end in ends.items())
 
     def _current_topic_id(self) -> str | None:
-        with open_admin(self._settings) as admin:
-            return topic_id(admin, self._settings.banks_topic)
+        return topic_id(self._admin, self._settings.banks_topic)

@@ -162,13 +162,17 @@ def test_the_banks_are_read_again_only_when_their_topic_is_made_anew(
     make_rig, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(banks, "_RECHECK_SECONDS", 0)
+    opened, open_admin = [], banks.open_admin
+    monkeypatch.setattr(banks, "open_admin", lambda s: opened.append(s) or open_admin(s))
     with servers.evicting_broker(tmp_path) as (address, _):
         rig = make_rig(kafka=address)
         topic, reader = rig.settings.banks_topic, banks.BankReader(rig.settings)
         for count in (10, 30):
             with closing(Sender(rig.settings, topic)) as sender:
                 sender.send([Message(topic, b"%d" % n, b"{}") for n in range(count)])
+            opened.clear()
             reads = [reader.read() for _ in range(20)]
+            assert len(opened) == 1
             assert [read.is_start for read in reads] == [True] + [False] * 19
             assert sum(len(read.records) for read in reads) == count
             rig.recreate_topic("banks")
