@@ -1,4 +1,8 @@
-"""Serves `/<delay in ms>/<file name>` from a folder. It shares the cores, so it does little."""
+"""Serves `/<delay in ms>/<file name>` from a folder. It shares the cores, so it does little.
+
+A URL's query follows the file's end, where decoders ignore it. Posts that were drawn with the same
+picture thus get different bytes, and a worker must decode each.
+"""
 
 import asyncio
 import sys
@@ -7,9 +11,14 @@ from pathlib import Path
 
 
 @cache
-def response(name):
-    body = (Path(sys.argv[1]) / Path(name).name).read_bytes()
-    return b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body)
+def picture(name):
+    return (Path(sys.argv[1]) / Path(name.decode()).name).read_bytes()
+
+
+def response(name, query):
+    length = len(picture(name)) + len(query)
+    parts = b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n" % length, picture(name), query
+    return [*filter(None, parts)]
 
 
 class Connection(asyncio.Protocol):
@@ -19,10 +28,11 @@ class Connection(asyncio.Protocol):
     def data_received(self, data):
         self.request += data
         if self.request.endswith(b"\r\n\r\n"):
-            _, delay, name = self.request.split()[1].decode().partition("?")[0].split("/")
+            path, _, query = self.request.split()[1].partition(b"?")
+            _, delay, name = path.split(b"/")
             self.request = b""
             loop = asyncio.get_running_loop()
-            loop.call_later(int(delay) / 1000, self.transport.write, response(name))
+            loop.call_later(int(delay) / 1000, self.transport.writelines, response(name, query))
 
 
 async def main():

@@ -11,6 +11,7 @@ from feedsift.errors import UnusableImage
 
 from .decoder_process import DecoderDied, DecoderProcess, Job, MemoryFile
 from .preparation import LARGE_BYTES, Pixels
+from .result_cache import ResultCache
 
 _MAX_PROCESSES = 4
 _IMAGES_AT_ONCE = 16
@@ -28,6 +29,7 @@ class Decoder:
         for process in self._all:
             self._idle.put_nowait(process)
         self._batcher: Batcher[Job, bytes] = Batcher(self._run, _IMAGES_AT_ONCE, processes)
+        self._cache = ResultCache()
 
     async def start(self) -> None:
         """Starts the processes ahead of need. Call it before `prepare`, or not at all."""
@@ -54,13 +56,25 @@ class Decoder:
     async def _run(self, jobs: list[Job]) -> list[bytes | UnusableImage]:
         process = await self._idle.get()
         try:
-            return await process.run(jobs)
-        except DecoderDied:
-            log.warning("a decoder ended; trying its images one by one", images=len(jobs))
-            # The process may just have been killed. An image is blamed only if it fails alone.
-            return [await _alone(process, job) for job in jobs]
+            # Asked only now, so that copies that queued behind their first are found too.
+            known = [*map(self._cache.get, jobs)]
+            new = [job for job, result in zip(jobs, known, strict=True) if result is None]
+            decoded = await _together(process, new) if new else []
         finally:
             self._idle.put_nowait(process)
+        for job, result in zip(new, decoded, strict=True):
+            if isinstance(result, bytes):
+                self._cache.put(job, result)
+        return [decoded.pop(0) if result is None else result for result in known]
+
+
+async def _together(process: DecoderProcess, jobs: list[Job]) -> list[bytes | UnusableImage]:
+    try:
+        return await process.run(jobs)
+    except DecoderDied:
+        log.warning("a decoder ended; trying its images one by one", images=len(jobs))
+        # The process may just have been killed. An image is blamed only if it fails alone.
+        return [await _alone(process, job) for job in jobs]
 
 
 async def _alone(process: DecoderProcess, job: Job) -> bytes | UnusableImage:

@@ -13,6 +13,7 @@ import pytest
 from PIL import Image
 
 from feedsift.errors import FeedsiftError
+from feedsift.images import result_cache
 from feedsift.images.decoder import Decoder
 from feedsift.images.decoder_process import DecoderProcess, Job, MemoryFile
 from feedsift.images.preparation import LARGE_BYTES, prepare_image
@@ -62,6 +63,42 @@ def test_a_damaged_image_fails_alone_among_those_that_are_decoded_with_it():
     before, *damaged, after = asyncio.run(prepare_all(Decoder(), *files))
     assert [error.problem for error in damaged] == ["unreadable"] * 3
     assert same([before, after], files[0], files[-1])
+
+
+@pytest.fixture
+def decoded_files(monkeypatch):
+    files, run = [], DecoderProcess.run
+
+    def noting(process, jobs):
+        files.extend(job.data for job in jobs)
+        return run(process, jobs)
+
+    monkeypatch.setattr(DecoderProcess, "run", noting)
+    return files
+
+
+def test_the_same_bytes_are_decoded_once_and_a_look_alike_on_its_own(decoded_files):
+    viral, other = noise(0, kind="BMP"), noise(1)
+    look_alike = viral[:100] + bytes(1000) + viral[1100:]
+
+    async def decode():
+        decoder = Decoder()
+        await decoder.prepare(viral, 64)
+        found = await prepare_all(decoder, other, bytes(bytearray(viral)), look_alike)
+        return found, await prepare_all(decoder, other, size=32)
+
+    found, smaller = asyncio.run(decode())
+    assert same(found, other, viral, look_alike) and same(smaller, other, size=32)
+    assert decoded_files == [viral, other, look_alike, other]
+
+
+def test_the_cache_of_results_is_bounded_and_keeps_what_is_asked_for(monkeypatch):
+    monkeypatch.setattr(result_cache, "CACHE_BYTES", 1000)
+    cache, jobs = result_cache.ResultCache(), [Job(bytes([n]) * 50, 64) for n in range(30)]
+    for job in [*jobs, jobs[-1], huge := Job(bytes(300), 64)]:
+        cache.put(job, job.data)
+        cache.get(jobs[0])
+    assert [job for job in [*jobs, huge] if cache.get(job)] == [jobs[0], *jobs[-9:]]
 
 
 def test_an_image_that_ends_its_decoder_fails_alone():
