@@ -35,17 +35,17 @@ class Bench:
         prepare_model(Repository(root), model)
         return Settings(model=model, model_repo=root, device=device)
 
-    def pipeline(self, part: Part, posts: int) -> None:
+    def pipeline(self, part: Part, sizes: pipeline.Sizes) -> None:
         default = prepare_model(Repository(self.own.repository), "default")
         free_model.add_free_model(self.repository, default)
         peers = self.own.cache_dir / "peers"
         with Rig(self.settings(free_model.NAME), self.traffic, self.folder) as rig:
             for seed in self.seeds if part in ("all", "pipeline") else ():
-                self.results.add(pipeline.against_peers(rig, peers, seed, posts))
+                self.results.add(pipeline.against_peers(rig, peers, seed, sizes))
             if part in ("all", "scaling"):
                 self.results.add(pipeline.scaling(rig, self.seeds[0]))
             if part == "tuning":
-                self.results.add(pipeline.tuning(rig, peers, self.seeds[0], posts))
+                self.results.add(pipeline.tuning(rig, peers, self.seeds[0], sizes))
 
     def exported(
         self, architecture: str, trained: Path | None, device: str = "cpu"
@@ -91,7 +91,12 @@ def main(
     fakeddit: Annotated[Path | None, typer.Option(help="With `with_images.tsv`.")] = None,
     checkpoints: Annotated[Path | None, typer.Option(help="Full-size mbert and vilbert.")] = None,
     rounds: int = 2,
-    posts: Annotated[int, typer.Option(min=400, help="In a pipeline run.")] = 6000,
+    posts: Annotated[int, typer.Option(min=400, help="In a run, but for --backlog.")] = 6000,
+    backlog: Annotated[int, typer.Option(min=400, help="Posts with slow hosts.")] = 30_000,
+    consumers: Annotated[
+        list[int] | None, typer.Option(min=1, help="Of a peer, on that backlog. Default: 2 and 4.")
+    ] = None,
+    latency_seconds: Annotated[float, typer.Option(min=2, help="At half load.")] = 10,
     seed: Annotated[int | None, typer.Option(min=1, help="Default: a new one.")] = None,
     device: Annotated[Literal["cuda", "cpu"], typer.Option(help="For gpu and fleet.")] = "cuda",
     largest_batch: Annotated[int, typer.Option(min=1, help="For the gpu part.")] = 256,
@@ -111,7 +116,9 @@ def main(
     with interruptible(), TemporaryDirectory(prefix="feedsift-bench-") as folder:
         bench = Bench(Traffic.read(fakeddit), Path(folder), [*range(seed, seed + rounds)], results)
         if part in ("all", "pipeline", "scaling", "tuning"):
-            bench.pipeline(part, posts)
+            bench.pipeline(
+                part, pipeline.Sizes(backlog, consumers or [2, 4], posts, latency_seconds)
+            )
         if part in ("all", "models"):
             bench.models(checkpoints, posts)
         for each in bench.seeds if part in ("all", "commands") else ():

@@ -2,36 +2,102 @@
 
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 
 from feedsift.images.preparation import prepare_image
+from feedsift.records.post import Post
 
-from .contenders import peer, worker
+from .contenders import PEERS, peer, worker
 from .rig import Contender, Rig, Run
 from .traffic import no_delay, web_delay
 
-# `make bench PART=tuning` tries others. A peer's queue may hold a whole run: deeper was faster.
+Rows = Iterator[tuple[str, str, dict]]
+
+# `make bench PART=tuning` tries others. Deeper queues were faster.
 _FOR_A_BACKLOG = {
     "arroyo": {"threads": 64, "pending": 6000, "batch": 32, "batch_seconds": 0.1, "linger_ms": 50},
     "quix": {"threads": 64, "pending": 6000, "batch": 32, "batch_seconds": 12, "linger_ms": 50},
 }
-_AS_A_PAIR = _FOR_A_BACKLOG | {"quix": _FOR_A_BACKLOG["quix"] | {"batch_seconds": 8}}
 _FOR_AN_ANSWER = {
     name: {"threads": 8, "pending": 2000, "batch": 32, "batch_seconds": 0.01, "linger_ms": 1}
-    for name in _FOR_A_BACKLOG
+    for name in PEERS
 }
 _WITH_NO_DELAY = {
     name: _FOR_A_BACKLOG[name] | {"threads": threads, "pending": 500, "batch_seconds": 0.25}
     for name, threads in (("arroyo", 8), ("quix", 3))
 }
-_LATENCY_SECONDS = 8
 
 
-def _contenders(peers: Path, tunings: dict) -> dict[str, Contender]:
-    return {"feedsift": worker} | {name: peer(name, peers, **t) for name, t in tunings.items()}
+@dataclass(frozen=True)
+class Sizes:
+    backlog: int
+    # How many consumers of a peer share that backlog. Each number is a run of its own.
+    consumers: list[int]
+    # For the runs that wait for no host, and for a lone consumer's CPU time.
+    short_backlog: int
+    latency_seconds: float
+
+
+def against_peers(rig: Rig, peers: Path, seed: int, sizes: Sizes) -> Rows:
+    """Every contender's figures, and then feedsift's beside those of the best peer at each."""
+    figures: dict[str, dict[str, dict]] = {"web delay": {}, "no delay": {}, "half load": {}}
+
+    def noted(rows: Rows) -> Rows:
+        for comparison, name, row in rows:
+            figures[comparison][name] = row
+            yield comparison, name, row
+
+    def best(comparison: str, figure: str, choose=min) -> float:
+        return choose(row[figure] for n, row in figures[comparison].items() if n != "feedsift")
+
+    def ratio(comparison: str, figure: str, choose=min) -> float:
+        return figures[comparison]["feedsift"][figure] / best(comparison, figure, choose)
+
+    yield from noted(_with_slow_hosts(rig, peers, seed, sizes))
+    yield "no delay", "decoding alone", {"cpu_ms": _decoding_ms(rig, sizes.short_backlog, seed)}
+    posts = rig.traffic.posts(sizes.short_backlog, seed, rig.host, no_delay)
+    yield from noted(
+        ("no delay", name, _throughput(rig.run(contender, posts, processes=count)))
+        for name, contender, count in _contenders(peers, _WITH_NO_DELAY, [1, 2])
+    )
+    rate = best("no delay", "posts_per_second", max) / 2
+    posts = rig.traffic.posts(int(rate * sizes.latency_seconds), seed, rig.host, no_delay)
+    yield from noted(
+        ("half load", name, _latency(rig, contender, count, posts, rate))
+        for name, contender, count in _contenders(peers, _FOR_AN_ANSWER, [1, 2])
+    )
+    summary = {
+        "cpu_ratio": ratio("web delay", "cpu_ms"),
+        "cpu_ratio_with_no_delay": ratio("no delay", "cpu_ms"),
+        "rate_ratio": ratio("web delay", "posts_per_second", max),
+        "p99_ms": figures["half load"]["feedsift"]["p99_ms"],
+        "best_peer_p99_ms": best("half load", "p99_ms"),
+    }
+    yield "against the best peer", "feedsift", summary
+
+
+def _with_slow_hosts(rig: Rig, peers: Path, seed: int, sizes: Sizes) -> Rows:
+    posts = rig.traffic.posts(sizes.backlog, seed, rig.host, web_delay)
+    for name, contender, count in _contenders(peers, _FOR_A_BACKLOG, sizes.consumers):
+        yield "web delay", name, _throughput(rig.run(contender, posts, processes=count))
+    # A lone consumer is slower than several, but may take less CPU time.
+    few = posts[: sizes.short_backlog]
+    for name, tuning in _FOR_A_BACKLOG.items() if 1 not in sizes.consumers else ():
+        run = rig.run(peer(name, peers, **tuning), few)
+        yield "web delay", f"1 {name}, {len(few):,} posts", _throughput(run)
+
+
+def _contenders(
+    peers: Path, tunings: dict, consumers: list[int]
+) -> Iterator[tuple[str, Contender, int]]:
+    """One feedsift worker, which uses several cores, and each peer in each number of processes."""
+    yield "feedsift", worker, 1
+    for (name, tuning), count in product(tunings.items(), consumers):
+        yield f"{count} {name}", peer(name, peers, **tuning), count
 
 
 def _throughput(run: Run) -> dict[str, float]:
@@ -43,43 +109,25 @@ def _throughput(run: Run) -> dict[str, float]:
     }
 
 
-def _latency(rig: Rig, contender: Contender, rate: float, seed: int) -> dict[str, float]:
-    posts = rig.traffic.posts(int(rate * _LATENCY_SECONDS), seed, rig.host)
+def _latency(
+    rig: Rig, contender: Contender, processes: int, posts: list[Post], rate: float
+) -> dict[str, float]:
+    run = rig.run(contender, posts, processes=processes, rate=rate)
     # Without the last posts, which arroyo holds for a second because none follow them.
-    latencies = rig.run(contender, posts, rate=rate).latencies[: -int(rate / 2)]
-    p50, p99 = 1000 * np.quantile(latencies, [0.5, 0.99])
+    p50, p99 = 1000 * np.quantile(run.latencies[: -int(rate / 2)], [0.5, 0.99])
     return {"posts_per_second": rate, "p50_ms": p50, "p99_ms": p99}
 
 
 def _decoding_ms(rig: Rig, count: int, seed: int) -> float:
-    files = [example.image.read_bytes() for example in rig.traffic.draw(count, seed)]
-    started = time.process_time()
-    for data in files:
+    seconds = 0.0
+    for example in rig.traffic.draw(count, seed):
+        data, started = example.image.read_bytes(), time.process_time()
         prepare_image(data, rig.image_size)
-    return 1000 * (time.process_time() - started) / count
+        seconds += time.process_time() - started
+    return 1000 * seconds / count
 
 
-def against_peers(rig: Rig, peers: Path, seed: int, count: int) -> Iterator[tuple[str, str, dict]]:
-    posts = rig.traffic.posts(count, seed, rig.host, web_delay)
-    for name, contender in _contenders(peers, _FOR_A_BACKLOG).items():
-        yield "web delay", name, _throughput(rig.run(contender, posts))
-    # One feedsift worker uses both cores, which takes two consumers of a peer.
-    for name, tuning in _AS_A_PAIR.items():
-        run = rig.run(peer(name, peers, **tuning), posts, processes=2)
-        yield "web delay", f"{name}, two consumers", _throughput(run)
-    yield "no delay", "decoding alone", {"cpu_ms": _decoding_ms(rig, count // 2, seed)}
-    quick, halves = _contenders(peers, _FOR_AN_ANSWER), {}
-    for name, contender in _contenders(peers, _WITH_NO_DELAY).items():
-        run = rig.run(contender, rig.traffic.posts(count // 2, seed, rig.host, no_delay))
-        yield "no delay", name, _throughput(run)
-        halves[name] = run.posts_per_second / 2
-        yield "half load", name, _latency(rig, quick[name], halves[name], seed)
-    for name in _FOR_AN_ANSWER:
-        figures = _latency(rig, quick[name], halves["feedsift"], seed)
-        yield "half load", f"{name}, at feedsift's rate", figures
-
-
-def scaling(rig: Rig, seed: int) -> Iterator[tuple[str, str, dict]]:
+def scaling(rig: Rig, seed: int) -> Rows:
     """An image takes about 3 s, so that two cores are enough for four workers."""
     for workers in (1, 2, 4):
         posts = rig.traffic.posts(1000 * workers, seed, rig.host, lambda c: c.uniform(2, 4))
@@ -100,23 +148,19 @@ def _changes(chosen: dict) -> list[dict]:
     ]
 
 
-def tuning(rig: Rig, peers: Path, seed: int, count: int) -> Iterator[tuple[str, str, dict]]:
-    posts = rig.traffic.posts(count, seed, rig.host, web_delay)
-    for processes, tunings in ((1, _FOR_A_BACKLOG), (2, _AS_A_PAIR)):
-        for name, chosen in tunings.items():
-            for change in _changes(chosen):
-                run = rig.run(peer(name, peers, **chosen | change), posts, processes=processes)
-                yield (
-                    f"tuning, web delay, {processes} at once",
-                    f"{name} {change}",
-                    _throughput(run),
-                )
-    posts = rig.traffic.posts(count // 2, seed, rig.host, no_delay)
-    for name, change in product(
-        _WITH_NO_DELAY, [{"threads": 3}, {"threads": 8}, {"pending": 3000}]
-    ):
+def tuning(rig: Rig, peers: Path, seed: int, sizes: Sizes) -> Rows:
+    posts = rig.traffic.posts(sizes.backlog, seed, rig.host, web_delay)
+    for count, (name, chosen) in product(sizes.consumers, _FOR_A_BACKLOG.items()):
+        for change in _changes(chosen):
+            run = rig.run(peer(name, peers, **chosen | change), posts, processes=count)
+            yield f"tuning, web delay, {count} at once", f"{name} {change}", _throughput(run)
+    posts = rig.traffic.posts(sizes.short_backlog, seed, rig.host, no_delay)
+    for name, change in product(PEERS, [{"threads": 3}, {"threads": 8}, {"pending": 3000}]):
         contender = peer(name, peers, **_WITH_NO_DELAY[name] | change)
         yield "tuning, no delay", f"{name} {change}", _throughput(rig.run(contender, posts))
-    for name, seconds in product(_FOR_AN_ANSWER, (0.005, 0.02)):
+    rate = 300
+    posts = rig.traffic.posts(int(rate * sizes.latency_seconds), seed, rig.host, no_delay)
+    for name, count, seconds in product(PEERS, (1, 2), (0.005, 0.01, 0.02)):
         contender = peer(name, peers, **_FOR_AN_ANSWER[name] | {"batch_seconds": seconds})
-        yield "tuning, half load", f"{name} {seconds} s", _latency(rig, contender, 200, seed)
+        figures = _latency(rig, contender, count, posts, rate)
+        yield "tuning, half load", f"{count} {name}, {seconds} s", figures
