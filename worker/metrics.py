@@ -1,5 +1,7 @@
 """Every metric that a worker exposes. The descriptions here are their documentation."""
 
+from functools import cache
+
 from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
 
 from feedsift.records.verdict import DeletionMarker, Verdict
@@ -40,12 +42,17 @@ SHADOW = Counter(
 )
 
 
+# `labels` takes longer than the counting does, and these are asked for several times a post.
+_stage_seconds, _batch_size = cache(STAGE_SECONDS.labels), cache(BATCH_SIZE.labels)
+_verdicts, _images = cache(VERDICTS.labels), cache(IMAGES.labels)
+
+
 class JudgeMetrics:
     def stage(self, name: str, seconds: float) -> None:
-        STAGE_SECONDS.labels(name).observe(seconds)
+        _stage_seconds(name).observe(seconds)
 
     def batch(self, graph: str, size: int) -> None:
-        BATCH_SIZE.labels(graph).observe(size)
+        _batch_size(graph).observe(size)
 
 
 _lag_partitions: set[int] = set()
@@ -63,8 +70,8 @@ def set_lag(by_partition: dict[int, int]) -> None:
 
 def count(outcome: Verdict | DeletionMarker) -> None:
     if isinstance(outcome, Verdict):
-        VERDICTS.labels(outcome.model, outcome.action).inc()
-        IMAGES.labels(outcome.image).inc()
+        _verdicts(outcome.model, outcome.action).inc()
+        _images(outcome.image).inc()
         if outcome.matches:
             MATCHES.labels(outcome.matches[0].kind).inc()
         if outcome.rule:

@@ -5,6 +5,7 @@ import traceback
 from collections import Counter
 
 from feedsift.common.logs import log
+from feedsift.common.observing import timed
 from feedsift.common.retrying import in_background, until_available
 from feedsift.errors import BadPost, FeedsiftError, InferenceFailed
 from feedsift.judging.judge import Judge
@@ -40,6 +41,7 @@ class Pipeline:
         self._dead_letters = dead_letters
         self._guard = guard
         self._shadow = shadow
+        self._observer = metrics.JudgeMetrics()
         self._open: Counter[str] = Counter()
         self._newest_written: dict[str, Revision] = {}
         self._warned_of_keys_at = -float("inf")
@@ -106,8 +108,7 @@ class Pipeline:
                 return None
             self._newest_written[post.id] = revision
             metrics.count(outcome)
-            with metrics.STAGE_SECONDS.labels("write").time():
-                return await self._sinks.write(outcome)
+            return await timed(self._observer, "write", self._sinks.write(outcome))
         finally:
             self._open[post.id] -= 1
             if not self._open[post.id]:

@@ -26,6 +26,11 @@ _idle_threads = threading.Semaphore(0)
 
 async def until_available[Result](attempt: Callable[[], Awaitable[Result]]) -> Result:
     """Calls `attempt` until it no longer raises `Unavailable`, however long that takes."""
+    # tenacity is set up only after a failure. That takes time, and leaves garbage to collect.
+    try:
+        return await attempt()
+    except Unavailable as error:
+        _warn(error)
     async for trial in AsyncRetrying(**_policy(longest_pause=2)):
         with trial:
             result = await attempt()
@@ -35,6 +40,10 @@ async def until_available[Result](attempt: Callable[[], Awaitable[Result]]) -> R
 def blocking_until_available[Result](
     attempt: Callable[[], Result], longest_pause: float = 2
 ) -> Result:
+    try:
+        return attempt()
+    except Unavailable as error:
+        _warn(error)
     return Retrying(**_policy(longest_pause))(attempt)
 
 
@@ -71,5 +80,9 @@ def _policy(longest_pause: float) -> dict[str, Any]:
 
 
 def _report(state: RetryCallState) -> None:
-    if state.outcome and state.attempt_number % 10 == 1:
-        log.warning("waiting for a service", reason=str(state.outcome.exception()))
+    if state.outcome and state.attempt_number % 10 == 0:
+        _warn(state.outcome.exception())
+
+
+def _warn(error: BaseException | None) -> None:
+    log.warning("waiting for a service", reason=str(error))

@@ -1,10 +1,11 @@
 """How much memory decoding an image takes, told from its header."""
 
+import os
 import resource
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from functools import cache
 
 from PIL import Image, ImageFile, JpegImagePlugin
 
@@ -54,7 +55,7 @@ def limited_to(needed: int) -> Iterator[None]:
         yield
         return
     before = resource.getrlimit(resource.RLIMIT_DATA)
-    in_use = int(Path("/proc/self/statm").read_bytes().split()[5]) * resource.getpagesize()
+    in_use = int(os.pread(_statm(), 256, 0).split()[5]) * resource.getpagesize()
     limit = in_use + needed + _SLACK_BYTES
     if before[0] != resource.RLIM_INFINITY:
         limit = min(limit, before[0])
@@ -63,3 +64,8 @@ def limited_to(needed: int) -> Iterator[None]:
         yield
     finally:
         resource.setrlimit(resource.RLIMIT_DATA, before)
+
+
+@cache
+def _statm() -> int:
+    return os.open("/proc/self/statm", os.O_RDONLY)

@@ -1,9 +1,8 @@
 """A post's wait for its images, which a worker may set aside while the host is slow."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
-from typing import Protocol
+from collections.abc import Callable
+from typing import Any, Protocol
 
 _CHECK_EVERY_SECONDS = 0.25
 
@@ -18,36 +17,37 @@ class Parking(Protocol):
         """Called once for each post that was parked, when its wait has ended in any way."""
 
 
-@asynccontextmanager
-async def parked_while_slow(
-    parking: Parking | None, is_slow: Callable[[], bool], on_parked: Callable[[], None]
-) -> AsyncIterator[None]:
-    """Raises `TimeoutError` if the post is given up.
+class ParkedWhileSlow:
+    """For `async with`, which raises `TimeoutError` if the post is given up.
 
     Calls `on_parked` when the post is parked, so that it can drop what takes much memory.
     """
-    if parking is None:
-        yield
-        return
-    loop, is_parked = asyncio.get_running_loop(), False
 
-    timer: asyncio.TimerHandle
+    def __init__(
+        self, parking: Parking, is_slow: Callable[[], bool], on_parked: Callable[[], None]
+    ) -> None:
+        self._parking, self._is_slow, self._on_parked = parking, is_slow, on_parked
+        self._is_parked = False
 
-    def give_up() -> None:
-        timeout.reschedule(0)
+    async def __aenter__(self) -> None:
+        self._timeout = await asyncio.timeout(None).__aenter__()
+        self._check_later()
 
-    def check() -> None:
-        nonlocal is_parked, timer
-        if is_parked := is_slow() and parking.park(give_up):
-            on_parked()
+    async def __aexit__(self, *error: Any) -> None:
+        self._timer.cancel()
+        if self._is_parked:
+            self._parking.unpark(self._give_up)
+        await self._timeout.__aexit__(*error)
+
+    def _check_later(self) -> None:
+        self._timer = asyncio.get_running_loop().call_later(_CHECK_EVERY_SECONDS, self._check)
+
+    def _check(self) -> None:
+        self._is_parked = self._is_slow() and self._parking.park(self._give_up)
+        if self._is_parked:
+            self._on_parked()
         else:
-            timer = loop.call_later(_CHECK_EVERY_SECONDS, check)
+            self._check_later()
 
-    timer = loop.call_later(_CHECK_EVERY_SECONDS, check)
-    try:
-        async with asyncio.timeout(None) as timeout:
-            yield
-    finally:
-        timer.cancel()
-        if is_parked:
-            parking.unpark(give_up)
+    def _give_up(self) -> None:
+        self._timeout.reschedule(0)

@@ -90,14 +90,18 @@ class Judge:
 
         While one caller looks, the others go on with the current model, unless that has failed.
         """
-        if self._loaded and self._checking.locked() and self._checked_at > -np.inf:
+        is_another_looking = self._checking.locked() and self._checked_at > -np.inf
+        if self._loaded and (is_another_looking or not self._is_due_to_look()):
             return self._loaded
         async with self._checking:
-            if time.monotonic() - self._checked_at > _LOOK_FOR_NEW_VERSION_SECONDS:
+            if self._is_due_to_look():
                 await (until_available(self._load) if self._wait_for_engine else self._load())
                 self._checked_at = time.monotonic()
         assert self._loaded is not None
         return self._loaded
+
+    def _is_due_to_look(self) -> bool:
+        return time.monotonic() - self._checked_at > _LOOK_FOR_NEW_VERSION_SECONDS
 
     async def _load(self) -> None:
         card = (await self._engine.card()).of_kind(ModelCard)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import AbstractAsyncContextManager, ExitStack, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from feedsift.images.sources import ImageSource
 from feedsift.matching.matcher import VIEW_PIXELS
 from feedsift.records.post import Post
 
-from .image_wait import Parking, parked_while_slow
+from .image_wait import ParkedWhileSlow, Parking
 
 JUDGED_IMAGES = 4
 
@@ -54,13 +54,16 @@ class PictureLoader:
                 results[0] = results[0] if isinstance(other, str) else other
 
         with suppress(TimeoutError):
-            async with parked_while_slow(
-                self.parking, partial(self.source.is_slow, post), on_parked
-            ):
+            async with self._wait(post, on_parked):
                 # A lone image needs no task of its own.
                 loads = [load_one(index) for index in range(len(results))]
                 await (loads[0] if len(loads) == 1 else asyncio.gather(*loads))
         return results
+
+    def _wait(self, post: Post, on_parked: Callable[[], None]) -> AbstractAsyncContextManager[None]:
+        if self.parking is None:
+            return nullcontext()
+        return ParkedWhileSlow(self.parking, partial(self.source.is_slow, post), on_parked)
 
     async def _picture(
         self, post: Post, index: int, size: int | None, for_matching: bool

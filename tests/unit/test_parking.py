@@ -1,7 +1,14 @@
 """Which posts may wait for a slow host, and for how long."""
 
+import asyncio
+import gc
+import weakref
 from functools import partial
 
+import pytest
+import uvloop
+
+from feedsift.judging import image_wait
 from feedsift.worker.consuming.in_flight import InFlight
 from feedsift.worker.parking import ParkedPosts
 
@@ -41,3 +48,36 @@ def test_when_all_posts_are_slow_none_is_given_up_and_the_places_run_out():
             assert parked.park(give_up)
         waiting.append(give_up)
     assert given_up == []
+
+
+def test_a_wait_for_a_slow_host_is_parked_and_ends_when_it_is_given_up(monkeypatch):
+    monkeypatch.setattr(image_wait, "_CHECK_EVERY_SECONDS", 0.001)
+    in_flight, is_slow = InFlight(1, 1000), iter([False, False, True]).__next__
+    parked = ParkedPosts(in_flight, 1)
+    in_flight.start(polled(0))
+
+    def overtake():
+        assert in_flight.count == 0
+        parked.note_finished()
+        parked.note_finished()
+
+    async def wait():
+        async with image_wait.ParkedWhileSlow(parked, is_slow, overtake):
+            await asyncio.sleep(30)
+
+    with pytest.raises(TimeoutError):
+        asyncio.run(wait())
+    assert in_flight.count == 1
+
+
+def test_a_wait_leaves_nothing_for_the_garbage_collector():
+    async def wait():
+        parked, post = ParkedPosts(InFlight(1, 1000), 1), set()
+        async with image_wait.ParkedWhileSlow(parked, bool, post.clear):
+            return weakref.ref(post)
+
+    gc.disable()
+    try:
+        assert uvloop.run(wait())() is None
+    finally:
+        gc.enable()
