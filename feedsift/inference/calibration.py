@@ -37,6 +37,12 @@ class Calibration(BaseModel):
     review: float
     flag: float
 
+    @property
+    def flag_to_review_odds(self) -> float:
+        """How many times higher the odds are at the `flag` threshold than at `review`."""
+        flag, review = np.clip([self.flag, self.review], 1e-6, 1 - 1e-6)
+        return float(flag / (1 - flag) * (1 - review) / review)
+
 
 def fake_columns(ways: int) -> list[int]:
     return [column for column, name in enumerate(CLASSES[ways]) if name != "true"]

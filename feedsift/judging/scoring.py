@@ -10,7 +10,7 @@ from feedsift.images.preparation import Pixels
 from feedsift.inference.model import Model
 from feedsift.model_repo.backend.splitting import Tensors
 from feedsift.records.post import Post
-from feedsift.text.windows import english_windows
+from feedsift.text.windows import ending_of, english_windows
 
 
 class Score(NamedTuple):
@@ -35,6 +35,7 @@ class Scorer:
         self.has_english = bool(windows)
         self._model, self._observer = model, observer
         self._lead, *self._others = [{"ids": model.tokenize(w)} for w in windows or [""]]
+        self._ending = ending_of(post.title) if windows else None
         self._context: np.ndarray | None = None
 
     async def lead(self) -> Score:
@@ -43,11 +44,21 @@ class Scorer:
         return Score.of(outputs)
 
     async def other_windows(self) -> list[Score]:
-        """Each is another chance of a false alarm, so together they count for half of the lead."""
-        if not self._others:
+        """Each is another chance of a false alarm, so together they count for half of the lead.
+
+        The title's ending counts just enough to queue a post where it alone would be flagged.
+        """
+        windows = [(window, 2.0 * len(self._others)) for window in self._others]
+        if self._ending:
+            ending = {"ids": self._model.tokenize(self._ending)}
+            windows.append((ending, self._model.card.calibration.flag_to_review_odds))
+        if not windows:
             return []
-        outputs = await asyncio.gather(*(self._model.infer("title", w) for w in self._others))
-        return [Score.of(each).with_odds_divided_by(2 * len(outputs)) for each in outputs]
+        outputs = await asyncio.gather(*(self._model.infer("title", ids) for ids, _ in windows))
+        return [
+            Score.of(each).with_odds_divided_by(divisor)
+            for each, (_, divisor) in zip(outputs, windows, strict=True)
+        ]
 
     async def with_image(self, index: int, pixels: Pixels) -> Score:
         """The lead together with one of the post's images."""

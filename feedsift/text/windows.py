@@ -11,6 +11,8 @@ _WORDS = 45
 MAX_WINDOWS = 8
 _TAG_WORDS = 2
 _SENTENCE_END = re.compile(r"(?<=[.!?|])\s+|\n+")
+# Two letters must come before a full stop, since "U.S." ends no sentence.
+_LEAD_IN_END = re.compile(r"(?<=\w\w)[.!?\u2026]++\s|[|\n]")
 
 
 def english_windows(title: str, body: str | None) -> list[str]:
@@ -19,6 +21,12 @@ def english_windows(title: str, body: str | None) -> list[str]:
         window for text in (*_sides_of_bars(title), body) if text for window in windows_of(text)
     )
     return list(islice(filter(is_english, pieces), MAX_WINDOWS))
+
+
+def ending_of(title: str) -> str | None:
+    """The title's last sentence or part, if it has several. Filler in front cannot dilute it."""
+    parts = [part for part in _LEAD_IN_END.split(title) if part.strip()]
+    return parts[-1] if len(parts) > 1 and is_english(parts[-1]) else None
 
 
 def _sides_of_bars(title: str) -> list[str]:

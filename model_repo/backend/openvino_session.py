@@ -71,7 +71,7 @@ def _compile(core: Any, model: Any, options: dict[str, Any]) -> Callable[[Tensor
 def _can_run(core: Any, int8: Path) -> bool:
     if not (int8.exists() and "avx2" in _cpu_info()):
         return False
-    return has_vnni() or bool(core.read_model(int8).has_rt_info(SAFE_WITHOUT_VNNI))
+    return _has_vnni() or bool(core.read_model(int8).has_rt_info(SAFE_WITHOUT_VNNI))
 
 
 def _has_bf16(core: Any) -> bool:
@@ -81,7 +81,7 @@ def _has_bf16(core: Any) -> bool:
     return _allowed("16") and "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
 
-def has_vnni() -> bool:
+def _has_vnni() -> bool:
     return _allowed("16|VNNI") and "_vnni" in _cpu_info()
 
 

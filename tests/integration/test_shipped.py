@@ -11,11 +11,13 @@ import pytest
 import torch
 
 from feedsift.images.preparation import prepare_image
+from feedsift.inference.collating import TitleCollator
 from feedsift.inference.repository import Repository
 from feedsift.inference.triton_configs import TEMPLATES
-from feedsift.model_repo.backend.openvino_session import INT8_FILE, OpenVinoSession
+from feedsift.model_repo.backend.openvino_session import OpenVinoSession
 from feedsift.model_repo.backend.splitting import run_batch
 from feedsift.models.checkpoint import Checkpoint
+from feedsift.reading import read_posts
 from feedsift.stack.processes import feedsift_command
 from feedsift.stack.samples import SAMPLES
 from feedsift.stack.shipped_models import prepare_model
@@ -89,6 +91,13 @@ def test_a_verdict_depends_on_neither_its_batch_nor_invisible_characters():
         assert verdict["risk"] == pytest.approx(alone["risk"], abs=1e-5)
 
 
+def test_a_flagged_title_stays_in_the_queue_behind_a_sentence_or_a_bar():
+    fillers = ["", "Just in from our desk | ", "Good morning all, I hope that you are well. " * 2]
+    plain, *disguised = classify([f"{filler}Surprised trashcan" for filler in fillers])
+    assert plain["action"] == "flag"
+    assert "allow" not in [verdict["action"] for verdict in disguised]
+
+
 def test_a_title_with_nothing_to_go_on_is_unsure_and_allowed_whatever_the_thresholds(monkeypatch):
     monkeypatch.setenv("FEEDSIFT_FLAG_THRESHOLD", "0")
     *empty, english = classify(
@@ -142,11 +151,17 @@ def test_a_verdict_with_an_image_does_not_depend_on_its_batch(image_graph):
         assert some == pytest.approx(together[:size], abs=1e-4)
 
 
-def test_int8_stays_close_to_float32(image_graph):
+@pytest.mark.parametrize("part", ["title", "image"])
+def test_int8_stays_close_to_float32(image_graph, part):
     path, inputs = image_graph
-    assert path.with_name(INT8_FILE).exists()
+    if part == "title":
+        card = (repository := Repository(CACHE / "model_repo")).require("default")
+        tokenize = TitleTokenizer(card.tokenizer, card.pad_id)
+        titles = [post.title for _, post in read_posts(SAMPLES / "posts.jsonl")]
+        path = repository.graph_file(card, "title")
+        inputs = TitleCollator(tokenize).stack([{"ids": tokenize(title)} for title in titles])
     exact, rounded = float_and_int8_logits(path, inputs)
-    assert np.abs(rounded - exact).mean() < exact.std(0).mean() / 5
+    assert np.abs(rounded - exact).mean() < exact.std(0).mean() / 10
 
 
 def test_it_runs_with_the_instructions_of_an_older_processor(monkeypatch):

@@ -15,15 +15,22 @@ from torchvision.models.detection import maskrcnn_resnet50_fpn
 from feedsift.errors import FeedsiftError
 from feedsift.inference.repository import Repository
 from feedsift.inference.triton_configs import Target
-from feedsift.model_repo.backend.openvino_session import INT8_FILE, OpenVinoSession
+from feedsift.model_repo.backend import openvino_session
+from feedsift.model_repo.backend.openvino_session import (
+    INT8_FILE,
+    SAFE_WITHOUT_VNNI,
+    OpenVinoSession,
+)
+from feedsift.model_repo.backend.splitting import run_batch
 from feedsift.models.checkpoint import Checkpoint
+from feedsift.models.data import filler
 from feedsift.models.networks.adapters import merge_adapters
 from feedsift.models.networks.image_encoder import ImageEncoder
 from feedsift.models.networks.phrases import Phrases
 from feedsift.models.training import run, trainer
 from feedsift.models.training.averaging import averaged
 from feedsift.stack.processes import LOOPBACK, free_ports
-from feedsift.text.tokenizing import TitleTokenizer
+from feedsift.text.tokenizing import MAX_TOKENS, TitleTokenizer
 from tests.support import tiny
 from tests.support.int8 import float_and_int8_logits
 from tests.support.models import command
@@ -161,6 +168,41 @@ def test_two_runs_are_averaged_into_one_model(workshop, monkeypatch):
         workshop.train("mismatch", "title", average_with=first, adapter_rank=3)
 
 
+def test_a_title_model_with_fewer_layers_learns_from_its_teacher(workshop, monkeypatch):
+    # With no loss on the labels, only the teacher can show it the classes.
+    teacher = workshop.train("teacher", "teacher")
+    monkeypatch.setattr(trainer, "cross_entropy", lambda *_, **__: torch.zeros(()))
+    student = Checkpoint.open(workshop.train("student", "title", teacher=teacher, title_layers=1))
+    network = student.network()
+    assert len(network.title_encoder.layers) == 1
+    for animal, word in enumerate(tiny.ANIMALS):
+        ids = torch.from_numpy(network.tokenizer(f"my old {word}"))[None].long()
+        assert network(ids, None).argmax().item() // 2 == animal
+    with pytest.raises(FeedsiftError, match="--teacher takes"):
+        workshop.train("unteachable", "mbert", teacher=teacher)
+
+
+def test_filler_is_added_without_cutting_the_title():
+    title, everyday = np.array([2, *[7] * 50, 3]), [np.array([2, *[9] * 18, 3])]
+    for seed in range(20):
+        ids = filler.padded(title, everyday, np.random.default_rng(seed)).tolist()
+        assert (len(ids), ids[0], ids[-1], ids.count(7)) == (MAX_TOKENS, 2, 3, 50)
+
+
+@slow
+def test_a_distilled_image_encoder_takes_fewer_tokens_and_can_be_taken_over(workshop, tmp_path):
+    title = workshop.train("for-distilling", "title", epochs=1, adapter_rank=2)
+    options = {"image_encoder": workshop.encoders / "siglip", "title_model": title}
+    first = workshop.train("distilled", "default", image_size=16, distil_steps=3, **options)
+    second = workshop.train("taken-over", "default", image_model=first, seed=1, **options)
+    one, other = (Checkpoint.open(path).network().image_encoder for path in (first, second))
+    pixels = torch.tensor(np.asarray(tiny.picture(0, size=(16, 16))))[None]
+    assert other.grid(pixels).shape[1] == 4
+    assert other.get_parameter("backbone.encoder.layers.0.mlp.fc1.up.weight").any()
+    assert torch.equal(one(pixels), other(pixels))
+    workshop.export(second, "small", tmp_path)
+
+
 def test_phrases_tell_fakes_from_ordinary_posts_whatever_the_padding():
     phrases = Phrases(vocabulary=10, pad_id=0)
     fake, ordinary = torch.tensor([[1, 2, 3]]), torch.tensor([[3, 2, 1]])
@@ -172,10 +214,11 @@ def test_phrases_tell_fakes_from_ordinary_posts_whatever_the_padding():
 def saved_as_format_1(checkpoint, path, weights, **int8_fields):
     header = Checkpoint.open(checkpoint).header.model_dump() | {"format": 1}
     for spec in header["spec"]["members"] or [header["spec"]]:
-        del spec["int8"]
+        del spec["int8"], spec["int8_titles"]
         spec.update(int8_fields)
     for added_later in ("phrases", "image_size") * (not int8_fields):
         del header["spec"][added_later]
+    weights = {name: values for name, values in weights.items() if "title_ranges" not in name}
     save_file(weights, path, {"feedsift": json.dumps(header)})
     return Checkpoint.open(path).network()
 
@@ -195,7 +238,8 @@ def test_a_checkpoint_of_format_1_opens(checkpoint, tmp_path, int8_fields, has_r
     old = saved_as_format_1(checkpoint, tmp_path / "old", weights, **int8_fields)
     new = Checkpoint.open(checkpoint).network()
     ids = torch.from_numpy(new.tokenizer("my cat"))[None].long()
-    assert (old.spec, old.image_size) == (new.spec.model_copy(update={"int8": has_ranges}), 224)
+    expected = new.spec.model_copy(update={"int8": has_ranges, "int8_titles": False})
+    assert (old.spec, old.image_size) == (expected, 224)
     assert bool(old.ranges) == has_ranges
     assert torch.equal(old(ids, None), new(ids, None))
 
@@ -204,7 +248,9 @@ def test_an_ensemble_of_format_1_opens(workshop, checkpoint, tmp_path):
     plain = workshop.train("plain-member", "baseline", epochs=1)
     both = workshop.train("old-ensemble", "ensemble", "--member", plain, "--member", checkpoint)
     old = saved_as_format_1(both, tmp_path / "old", load_file(both), int8=False, int8_resnet=True)
-    assert old.spec == Checkpoint.open(both).header.spec
+    added_later = {"members": {"__all__": {"int8_titles"}}}
+    expected = Checkpoint.open(both).header.spec.model_dump(exclude=added_later)
+    assert old.spec.model_dump(exclude=added_later) == expected
     assert [member.int8 for member in old.spec.members] == [False, True]
 
 
@@ -222,6 +268,30 @@ def test_a_resnet_in_int8_stays_close_to_float32(repository):
     }
     exact, rounded = float_and_int8_logits(path, inputs)
     assert np.abs(rounded - exact).mean() < exact.std(0).mean() / 10
+
+
+def test_a_picture_is_encoded_once_for_all_its_posts(repository):
+    card = (repository := Repository(repository)).newest("tiny")
+    tokenize = TitleTokenizer(card.tokenizer, card.pad_id)
+    ids = np.stack([tokenize(f"my {animal}") for animal in tiny.ANIMALS])
+    context = OpenVinoSession(repository.graph_file(card, "title"))({"ids": ids})["context"]
+    inputs = {"context": context, "pixels": np.stack([tiny.picture(1, size=(224, 224))] * 3)}
+    session = OpenVinoSession(repository.graph_file(card, "image"))
+    logits = run_batch(session, inputs)["logits"]
+    assert len(session._features._entries) == 1
+    assert logits.argmax(1).tolist() == [tiny.label_of(animal, 1) for animal in range(3)]
+
+
+def test_an_earlier_int8_graph_is_left_alone_where_it_would_overflow(
+    repository, tmp_path, monkeypatch
+):
+    folder = shutil.copytree(repository / "tiny_image" / "1", tmp_path / "1")
+    graph = folder / INT8_FILE
+    graph.write_text(graph.read_text().replace(SAFE_WITHOUT_VNNI, "other"))
+    monkeypatch.setattr(openvino_session, "_has_vnni", lambda: False)
+    assert OpenVinoSession(folder / "model.onnx").path.name == "model.onnx"
+    monkeypatch.setattr(openvino_session, "_has_vnni", lambda: True)
+    assert OpenVinoSession(folder / "model.onnx").path == graph
 
 
 def test_a_file_that_is_no_checkpoint_is_named(tmp_path):

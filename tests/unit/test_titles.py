@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from feedsift.text.cleaning import clean_title, visible_text
 from feedsift.text.language import is_english
-from feedsift.text.windows import MAX_WINDOWS, english_windows
+from feedsift.text.windows import MAX_WINDOWS, ending_of, english_windows
 
 PLAIN = "The cat that sat on my old roof"
 
@@ -116,3 +116,17 @@ def test_long_text_is_read_in_a_bounded_number_of_whole_sentences():
 )
 def test_a_bar_hides_no_part_of_a_title(title, windows):
     assert [" ".join(window.split()) for window in english_windows(title, None)] == windows
+
+
+@pytest.mark.parametrize(
+    ("title", "ending"),
+    [
+        ("Good morning, all. You have to see this!! Flying dog", "Flying dog"),
+        ("Just in from our desk | flying dog |", "flying dog"),
+        ("Look\nthe dog can fly.", "the dog can fly."),
+        ("The U.S. has a dog that flies at 3.5 knots.", None),
+        ("The dog can fly. Сегодня хорошая погода", None),
+    ],
+)
+def test_the_ending_of_a_title_is_also_read_alone(title, ending):
+    assert (ending_of(title) or "").strip() == (ending or "")
