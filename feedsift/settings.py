@@ -128,6 +128,7 @@ class Settings(BaseSettings):
     engine: Literal["triton", "local"] = "triton"
     precision: Literal["auto", "f32", "bf16"] = "auto"
     device: Literal["auto", "cpu", "cuda"] = "auto"
+    feature_cache_mb: float = Field(64, ge=0)
     cache_dir: Path = Field(default_factory=lambda: user_cache_path("feedsift"))
     model_repo: Path | None = None
 

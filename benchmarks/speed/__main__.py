@@ -33,7 +33,8 @@ class Bench:
     def settings(self, model: str, device: str = "cpu") -> Settings:
         root = self.own.repository if model == "default" else self.repository.root
         prepare_model(Repository(root), model)
-        return Settings(model=model, model_repo=root, device=device)
+        # Posts are drawn from few pictures, so the cache of their features would flatter a model.
+        return Settings(model=model, model_repo=root, device=device, feature_cache_mb=0)
 
     def pipeline(self, part: Part, sizes: pipeline.Sizes) -> None:
         default = prepare_model(Repository(self.own.repository), "default")
@@ -69,6 +70,10 @@ class Bench:
         with Rig(self.settings("default"), self.traffic, self.folder) as rig:
             for seed in self.seeds:
                 self.results.add(models.default_model(rig, seed, posts // 15))
+        for seed in self.seeds:
+            cached = Settings(model="default", model_repo=self.own.repository, device="cpu")
+            with Rig(cached, self.traffic, self.folder) as rig:
+                self.results.add(models.viral_pictures(rig, seed))
 
     def batches(self, trained: Path | None, device: str, sizes: list[int]) -> None:
         for architecture in ("default", "mbert", "vilbert"):

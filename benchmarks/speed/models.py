@@ -15,6 +15,7 @@ from .eager import Eager
 from .rig import Rig, Run
 
 _EAGER_BATCH = 8
+_PLAIN_TITLE = "Look at what I found on my way home"
 
 
 def _served(run: Run) -> dict[str, float]:
@@ -57,3 +58,16 @@ def default_model(rig: Rig, seed: int, count: int) -> Iterator[tuple[str, str, d
     yield "default", "feedsift", _served(rig.run(worker, posts))
     titles = [replace(post, images=()) for post in rig.traffic.posts(4 * count, seed, "")]
     yield "default, titles alone", "feedsift", _served(rig.run(worker, titles))
+
+
+def viral_pictures(rig: Rig, seed: int) -> Iterator[tuple[str, str, dict]]:
+    """Each picture comes once, and then 20 times more under new ids and URLs.
+
+    The title is too plain to settle a post, so every one needs its picture.
+    """
+    examples = random.Random(seed).sample(known := rig.traffic.examples, min(len(known), 20))
+    examples = [e._replace(post=replace(e.post, title=_PLAIN_TITLE)) for e in examples]
+    with rig.fleet(worker, 1, timely=False) as run:
+        for name, repeats in (("first", 1), ("next 20", 20)):
+            posts = rig.traffic.posts_of(examples * repeats, seed + repeats * 10**6, rig.host)
+            yield "posts of a viral picture", name, _served(run(posts, 0))

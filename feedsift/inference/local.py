@@ -22,7 +22,7 @@ class LocalEngine(InProcessEngine):
 
     def __init__(self, settings: Settings, *, follow: bool = False) -> None:
         self._follow = follow
-        self._precision = settings.precision
+        self._settings = settings
         self._repository = Repository(settings.repository)
         # Loaded on first use, so a file of titles never pays for the image graph.
         self._graph = lru_cache(_LOADED_GRAPHS)(self._load)
@@ -36,7 +36,7 @@ class LocalEngine(InProcessEngine):
         return self._card
 
     def _load(self, path: Path) -> OpenVinoSession:
-        return OpenVinoSession(path, self._precision)
+        return OpenVinoSession(path, self._settings.precision, 0, self._settings.feature_cache_mb)
 
     def _run(self, card: Card, part: Part, inputs: Tensors) -> Tensors:
         try:

@@ -87,6 +87,7 @@ def start_triton(
         "PYTHONPATH": "",
         # Not in the configs, which `feedsift export` rewrites under a running server.
         "FEEDSIFT_DEVICE": triton.device,
+        "FEEDSIFT_FEATURE_CACHE_MB": str(settings.feature_cache_mb),
         # The default is in /tmp, where compiled kernels would be lost at each restart of the host.
         "TORCHINDUCTOR_CACHE_DIR": str(settings.cache_dir.absolute() / "kernels"),
     }

@@ -25,14 +25,14 @@ class TritonPythonModel:
 
             self._run = CudaSession(folder / PROGRAM_FILE, precision, pad_id)
         else:
-            from .openvino_session import DEFAULT_CACHE_MEGABYTES, OpenVinoSession
+            from .openvino_session import OpenVinoSession
 
             if has_gpu and config["output"][0]["name"] == "logits":
                 triton.Logger.log_warn(f"{folder} has no {PROGRAM_FILE}, and runs on the CPU")
             instances = sum(group["count"] for group in config["instance_group"])
             share = max(1, len(os.sched_getaffinity(0)) // instances)
             threads = share if instances > 1 else 0
-            cache = float(os.environ.get("FEEDSIFT_FEATURE_CACHE_MB", DEFAULT_CACHE_MEGABYTES))
+            cache = float(os.environ.get("FEEDSIFT_FEATURE_CACHE_MB", 0))
             session = OpenVinoSession(folder / "model.onnx", precision, threads, cache)
             self._run = partial(run_requests, session, pad_id, json.loads(options["buckets"]))
 

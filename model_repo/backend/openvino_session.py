@@ -17,7 +17,6 @@ from .splitting import Tensors
 INT8_FILE = "int8.xml"
 # An int8 graph without this mark has weights whose sums overflow on a processor without VNNI.
 SAFE_WITHOUT_VNNI = "safe_without_vnni"
-DEFAULT_CACHE_MEGABYTES = 64
 _OUTPUTS = {"logits", "context", "values"}
 
 
@@ -29,7 +28,7 @@ class OpenVinoSession:
         path: Path,
         precision: str = "auto",
         threads: int = 0,
-        cache_megabytes: float = DEFAULT_CACHE_MEGABYTES,
+        cache_megabytes: float = 0,
     ) -> None:
         core = openvino.Core()
         if precision == "auto":

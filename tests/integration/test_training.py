@@ -276,7 +276,7 @@ def test_a_picture_is_encoded_once_for_all_its_posts(repository):
     ids = np.stack([tokenize(f"my {animal}") for animal in tiny.ANIMALS])
     context = OpenVinoSession(repository.graph_file(card, "title"))({"ids": ids})["context"]
     inputs = {"context": context, "pixels": np.stack([tiny.picture(1, size=(224, 224))] * 3)}
-    session = OpenVinoSession(repository.graph_file(card, "image"))
+    session = OpenVinoSession(repository.graph_file(card, "image"), cache_megabytes=1)
     logits = run_batch(session, inputs)["logits"]
     assert len(session._features._entries) == 1
     assert logits.argmax(1).tolist() == [tiny.label_of(animal, 1) for animal in range(3)]
