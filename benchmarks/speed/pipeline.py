@@ -1,5 +1,6 @@
 """The pipeline with a near-free model: against its peers, its limit, and more of itself."""
 
+import os
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,19 +18,20 @@ from .traffic import no_delay, web_delay
 
 Rows = Iterator[tuple[str, str, dict]]
 
-# `make bench PART=tuning` tries others. Deeper queues were faster.
-_FOR_A_BACKLOG = {
-    "arroyo": {"threads": 64, "pending": 6000, "batch": 32, "batch_seconds": 0.1, "linger_ms": 50},
-    "quix": {"threads": 64, "pending": 6000, "batch": 32, "batch_seconds": 12, "linger_ms": 50},
-}
+# `make bench PART=tuning` tries others.
+_IN_BULK = {"batch": 32, "batch_seconds": 0.1, "linger_ms": 50}
 _FOR_AN_ANSWER = {
     name: {"threads": 8, "pending": 2000, "batch": 32, "batch_seconds": 0.01, "linger_ms": 1}
     for name in PEERS
 }
 _WITH_NO_DELAY = {
-    name: _FOR_A_BACKLOG[name] | {"threads": threads, "pending": 500, "batch_seconds": 0.25}
+    name: _IN_BULK | {"threads": threads, "pending": 500, "batch_seconds": 0.25}
     for name, threads in (("arroyo", 8), ("quix", 3))
 }
+_DECODED_ALONE = 2000
+_USUAL_CPU_MS = 3.6
+# Decoding releases the GIL.
+_CORES_OF_A_CONSUMER = 4 / 3
 
 
 @dataclass(frozen=True)
@@ -58,17 +60,17 @@ def against_peers(rig: Rig, peers: Path, seed: int, sizes: Sizes) -> Rows:
         return figures[comparison]["feedsift"][figure] / best(comparison, figure, choose)
 
     yield from noted(_with_slow_hosts(rig, peers, seed, sizes))
-    yield "no delay", "decoding alone", {"cpu_ms": _decoding_ms(rig, sizes.short_backlog, seed)}
+    yield "no delay", "decoding alone", {"cpu_ms": _decoding_ms(rig, _DECODED_ALONE, seed)}
     posts = rig.traffic.posts(sizes.short_backlog, seed, rig.host, no_delay)
     yield from noted(
         ("no delay", name, _throughput(rig.run(contender, posts, processes=count)))
-        for name, contender, count in _contenders(peers, _WITH_NO_DELAY, [1, 2])
+        for name, contender, count in _contenders(peers, _WITH_NO_DELAY)
     )
     rate = best("no delay", "posts_per_second", max) / 2
     posts = rig.traffic.posts(int(rate * sizes.latency_seconds), seed, rig.host, no_delay)
     yield from noted(
         ("half load", name, _latency(rig, contender, count, posts, rate))
-        for name, contender, count in _contenders(peers, _FOR_AN_ANSWER, [1, 2])
+        for name, contender, count in _contenders(peers, _FOR_AN_ANSWER)
     )
     summary = {
         "cpu_ratio": ratio("web delay", "cpu_ms"),
@@ -82,21 +84,37 @@ def against_peers(rig: Rig, peers: Path, seed: int, sizes: Sizes) -> Rows:
 
 def _with_slow_hosts(rig: Rig, peers: Path, seed: int, sizes: Sizes) -> Rows:
     posts = rig.traffic.posts(sizes.backlog, seed, rig.host, web_delay)
-    for name, contender, count in _contenders(peers, _FOR_A_BACKLOG, sizes.consumers):
-        yield "web delay", name, _throughput(rig.run(contender, posts, processes=count))
-    # A lone consumer is slower than several, but may take less CPU time.
+    yield "web delay", "feedsift", _throughput(rig.run(worker, posts))
     few = posts[: sizes.short_backlog]
-    for name, tuning in _FOR_A_BACKLOG.items() if 1 not in sizes.consumers else ():
-        run = rig.run(peer(name, peers, **tuning), few)
-        yield "web delay", f"1 {name}, {len(few):,} posts", _throughput(run)
+    for name in PEERS:
+        # A lone consumer is slower than several, but may take less CPU time.
+        alone = _alone(rig, peers, name, few)
+        yield "web delay", f"1 {name}, {len(few):,} posts", _throughput(alone)
+        for count in sizes.consumers:
+            chosen = _for_a_backlog(name, len(posts), count, sum(alone.cpu_ms.values()))
+            run = rig.run(peer(name, peers, **chosen), posts, processes=count)
+            yield "web delay", f"{count} {name}", _throughput(run)
 
 
-def _contenders(
-    peers: Path, tunings: dict, consumers: list[int]
-) -> Iterator[tuple[str, Contender, int]]:
-    """One feedsift worker, which uses several cores, and each peer in each number of processes."""
+def _alone(rig: Rig, peers: Path, name: str, posts: list[Post]) -> Run:
+    return rig.run(peer(name, peers, **_for_a_backlog(name, len(posts), 1, _USUAL_CPU_MS)), posts)
+
+
+def _for_a_backlog(name: str, posts: int, consumers: int, cpu_ms: float) -> dict[str, float]:
+    """A peer may queue the whole run. `cpu_ms` is what a post takes of it and of the servers."""
+    tuning = _IN_BULK | {"threads": 64, "pending": posts}
+    if name == "quix":
+        # Each commit waits for the slowest image. So it makes one: when it has read all posts, and
+        # before it runs out of work.
+        cores = min(len(os.sched_getaffinity(0)), _CORES_OF_A_CONSUMER * consumers)
+        tuning["batch_seconds"] = 0.75 * posts * cpu_ms / 1000 / cores
+    return tuning
+
+
+def _contenders(peers: Path, tunings: dict) -> Iterator[tuple[str, Contender, int]]:
+    """One feedsift worker, which uses several cores, and each peer as one consumer and as two."""
     yield "feedsift", worker, 1
-    for (name, tuning), count in product(tunings.items(), consumers):
+    for (name, tuning), count in product(tunings.items(), (1, 2)):
         yield f"{count} {name}", peer(name, peers, **tuning), count
 
 
@@ -105,6 +123,8 @@ def _throughput(run: Run) -> dict[str, float]:
         "posts_per_second": run.posts_per_second,
         "cpu_ms": run.cpu_ms["consumers"],
         "servers_cpu_ms": run.cpu_ms["triton"] + run.cpu_ms["rest"],
+        # A contender that leaves cores idle waits for something, and may be badly tuned.
+        "busy_cores": run.posts_per_second * sum(run.cpu_ms.values()) / 1000,
         "peak_mb": run.peak_mb,
     }
 
@@ -135,25 +155,28 @@ def scaling(rig: Rig, seed: int) -> Rows:
         yield "scaling", f"{workers} workers", {"posts_per_second": run.steady_posts_per_second}
 
 
-def _changes(chosen: dict) -> list[dict]:
+def _changes(chosen: dict) -> dict[str, dict]:
     threads, seconds = chosen["threads"], chosen["batch_seconds"]
-    return [
-        {},
-        {"pending": 2000},
-        {"batch": 64},
-        {"threads": threads // 2},
-        {"threads": threads * 2},
-        {"batch_seconds": seconds / 2},
-        {"batch_seconds": seconds * 2},
-    ]
+    return {
+        "as chosen": {},
+        "a queue of 2,000": {"pending": 2000},
+        "batches of 64": {"batch": 64},
+        "half the threads": {"threads": threads // 2},
+        "twice the threads": {"threads": threads * 2},
+        "half the wait": {"batch_seconds": seconds / 2},
+        "twice the wait": {"batch_seconds": seconds * 2},
+    }
 
 
 def tuning(rig: Rig, peers: Path, seed: int, sizes: Sizes) -> Rows:
     posts = rig.traffic.posts(sizes.backlog, seed, rig.host, web_delay)
-    for count, (name, chosen) in product(sizes.consumers, _FOR_A_BACKLOG.items()):
-        for change in _changes(chosen):
-            run = rig.run(peer(name, peers, **chosen | change), posts, processes=count)
-            yield f"tuning, web delay, {count} at once", f"{name} {change}", _throughput(run)
+    for name in PEERS:
+        cpu_ms = sum(_alone(rig, peers, name, posts[: sizes.short_backlog]).cpu_ms.values())
+        for count in sizes.consumers:
+            chosen = _for_a_backlog(name, len(posts), count, cpu_ms)
+            for label, change in _changes(chosen).items():
+                run = rig.run(peer(name, peers, **chosen | change), posts, processes=count)
+                yield "tuning, web delay", f"{count} {name}, {label}", _throughput(run)
     posts = rig.traffic.posts(sizes.short_backlog, seed, rig.host, no_delay)
     for name, change in product(PEERS, [{"threads": 3}, {"threads": 8}, {"pending": 3000}]):
         contender = peer(name, peers, **_WITH_NO_DELAY[name] | change)

@@ -11,7 +11,8 @@ from feedsift.records.post import Post
 from feedsift.settings import Settings
 from feedsift.stack.processes import Service
 
-_TIMEOUT_SECONDS = 60
+# Quix Streams holds back the verdicts of a backlog for most of its run.
+_TIMEOUT_SECONDS = 240
 _TICK = 0.02
 
 
