@@ -95,7 +95,7 @@ class Corpus:
     @cached_property
     def _fillers(self) -> list[filler.Tokens]:
         rows = self.parts["ordinary"]
-        longest = max(filler.MOST_TOKENS, self.lengths[rows].min())
+        longest = max(filler.MOST_TOKENS, int(self.lengths[rows].min()))
         return self._titles(rows[self.lengths[rows] <= longest])
 
     def id_batches(self, rows: Rows) -> Iterator[Tensor]:
