@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 import typer
 from redis import Redis
 
+from feedsift import Client
 from feedsift.cache import keys
 from feedsift.cache.sizing import bytes_needed
 from feedsift.cache.store import VerdictStore
@@ -18,6 +19,7 @@ from feedsift.settings import Settings
 from tests.support.servers import start_redis
 
 from .posts import Posts
+from .timing import report
 
 RATE = 100
 # An eighth of the remembered revisions have expired, and wait for a write to find them.
@@ -58,6 +60,8 @@ def main(
                 print(f"{count:,} {name}: {used / count:,.0f} bytes each", flush=True)
         resident = raw.info()["used_memory_rss"] - empty["used_memory_rss"]
         print(f"In all: {total * scale / 1e9:.1f} GB, and {resident * scale / 1e9:.1f} resident")
+        client = Client(settings=settings)
+        report("One author's posts", lambda: client.list(author=posts.post().author), 100)
         accused = round(1000 * share_accused)
         sample = [posts.verdict("review" if n < accused else "allow") for n in range(1000)]
         print(f"`doctor` estimates {bytes_needed(settings, RATE, sample) / 1e9:.1f} GB")

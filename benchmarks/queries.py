@@ -1,86 +1,83 @@
-"""What reading the cache costs with ten thousand verdicts stored, and with a million."""
+"""python -m benchmarks.queries POSTS: reading and deciding, with few posts queued and with many.
+
+POSTS is a file of posts with a `title` and a `subreddit`.
+"""
 
 import random
-import statistics
+import shutil
 import time
-from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
+import requests
 import typer
-from redis import Redis
+from playwright.sync_api import sync_playwright
 
-from feedsift import Client
-from feedsift.cache.store import VerdictStore
-from feedsift.records.labels import SIX_WAY
-from feedsift.records.verdict import JudgedPost, Verdict
-from feedsift.settings import Settings
-from feedsift.stack.processes import LOOPBACK, accepts, free_ports
-from feedsift.stack.services import start_redis
+from feedsift.stack.processes import LOOPBACK, Service, feedsift_command, free_ports
+from tests.support.rig import Rig
+from tests.support.servers import listening
+from tests.support.usage import cpu_seconds
 
-chance = random.Random(0)
+from .posts import Posts
+from .timing import deployment, report
 
-
-def typical_verdict(number: int) -> Verdict:
-    action = chance.choices(["allow", "review", "flag"], [90, 8, 2])[0]
-    subreddit = f"community{int(chance.paretovariate(0.5)) % 2000}"
-    post = JudgedPost(
-        title="A title of the length that titles on Reddit usually have",
-        image_url=f"https://preview.redd.it/{number:013x}.jpg?width=320&crop=smart&auto=webp&s={number:040x}",
-        subreddit=subreddit,
-        permalink=f"/r/{subreddit}/comments/{number:07x}/a_title_of_the_length_that_titles_on_reddit/",
-        created_utc=time.time() // 1,
-    )
-    return Verdict(
-        id=f"{number:07x}",
-        revision=(int(1000 * time.time()), number),
-        model="default-v1-0a1b2c3d",
-        decided_at=datetime.now(UTC),
-        post=post,
-        scores={name: round(chance.random() / 3, 7) for name in SIX_WAY},
-        risk=round(chance.random(), 7),
-        action=action,
-        label="true" if action == "allow" else chance.choice(SIX_WAY[1:]),
-        image="used",
-    )
+_DECISIONS = 20
+# A console goes on looking for a decided post's copies for six seconds.
+_AFTER_DECISIONS_SECONDS = 15
 
 
-def measure(store: VerdictStore, client: Client, raw: Redis, stored: int) -> None:
-    def bare(ids: list[str]) -> None:
-        pipeline = raw.pipeline(transaction=False)
-        for key in keys:
-            pipeline.get(key)
-        pipeline.execute()
+def through_client(rig: Rig, ids: list[str]) -> None:
+    def bare() -> None:
+        with rig.store.connected() as redis:
+            pipeline = redis.pipeline(transaction=False)
+            for post_id in random.sample(ids, 100):
+                pipeline.get(rig.store.keys.verdict(post_id))
+            pipeline.execute()
 
-    calls = {
-        "one lookup": lambda ids: client.get(ids[0]),
-        "a page of the queue": lambda ids: client.queue(),
-        "100 lookups": client.get_many,
-        "100 in bare pipelined redis-py": bare,
-    }
-    seconds = {name: [] for name in calls}
-    for _ in range(300):
-        for name, call in calls.items():
-            ids = [f"{chance.randrange(stored):07x}" for _ in range(100)]
-            keys = list(map(store.keys.verdict, ids))
-            started = time.perf_counter()
-            call(ids)
-            seconds[name].append(time.perf_counter() - started)
-    print(f"{stored:,} verdicts, {raw.info()['used_memory'] / stored:.0f} bytes each")
-    for name, times in seconds.items():
-        print(f"  {name}: {1000 * statistics.median(times):.3f} ms", flush=True)
+    report("Client, one lookup", lambda: rig.client.get(random.choice(ids)), 300)
+    report("Client, 100 lookups", lambda: rig.client.get_many(random.sample(ids, 100)), 300)
+    report("The same in bare redis-py", bare, 300)
+    report("Client, a page of the queue", rig.client.queue, 300)
+    report("Client, a page of all verdicts", rig.client.list, 300)
+    report("verdict --queue", lambda: rig.run("verdict", "--queue").check_returncode(), 5)
 
 
-def main(most: int = 1_000_000):
-    (port,) = free_ports(1)
-    with TemporaryDirectory() as folder, start_redis(port, Path(folder)) as server:
-        server.wait_until(lambda: accepts(port))
-        settings = Settings(redis=f"redis://{LOOPBACK}:{port}")
-        store, client = VerdictStore(settings), Client(settings=settings)
-        for end in range(1000, most + 1, 1000):
-            store.write([typical_verdict(number) for number in range(end - 1000, end)])
-            if end in (10_000, most):
-                measure(store, client, Redis(LOOPBACK, port), end)
+def through_console(rig: Rig, console: Service) -> None:
+    url, session = f"http://{LOOPBACK}:{console.port}", requests.Session()
+    post = rig.client.queue(limit=1000).verdicts[-1].post
+
+    def call(method: str, path: str, body: object = None) -> None:
+        session.request(method, f"{url}/api/{path}", json=body).raise_for_status()
+
+    for query in ("", f"subreddit={post.subreddit}", "label=satire", f"author={post.author}"):
+        for path in (f"queue?grouped=true&{query}", f"queue-size?{query}"):
+            report(f"GET {path}", partial(call, "GET", path), 20)
+    report("GET overview", partial(call, "GET", "overview"), 20)
+
+    before, queued = cpu_seconds(console), rig.client.queue(limit=_DECISIONS).verdicts
+    confirm = {"decision": "confirm"}
+    report("PUT reviews", lambda: call("PUT", f"reviews/{queued.pop().id}", confirm), _DECISIONS)
+    time.sleep(_AFTER_DECISIONS_SECONDS)
+    print(f"  The console's CPU for each: {(cpu_seconds(console) - before) / _DECISIONS:.2f} s")
+
+    if chromium := shutil.which("chromium"):
+        with sync_playwright() as playwright:
+            page = playwright.chromium.launch(executable_path=chromium).new_page()
+            is_open = partial(page.wait_for_selector, "#queue [aria-current]")
+            report("The page, until a post is open", lambda: (page.goto(url), is_open()), 5)
+
+
+def main(file: Path, most: int = 1_000_000) -> None:
+    posts, (port,) = Posts(file), free_ports(1)
+    with deployment() as rig:
+        rig.store.write(allowed := [posts.verdict("allow") for _ in range(10_000)])
+        console = listening(rig.start(feedsift_command("console", "--port", str(port))), port)
+        for queued in range(1000, most + 1, 1000):
+            rig.store.write([posts.verdict("review") for _ in range(1000)])
+            if queued in (10_000, most):
+                print(f"{queued:,} posts queued")
+                through_client(rig, [verdict.id for verdict in allowed])
+                through_console(rig, console)
 
 
 if __name__ == "__main__":

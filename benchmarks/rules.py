@@ -17,13 +17,24 @@ PATTERN = r'post.title.matches("(?i)miracle\\s+cure {}")'
 MIXES = {"no patterns": PLAIN, "a fifth patterns": (*PLAIN, PATTERN), "all patterns": (PATTERN,)}
 POSTS = 1000
 
-for name, kinds in MIXES.items():
+
+def hundred_rules(kinds: tuple[str, ...]) -> list[Rule]:
     numbered = zip(range(100), cycle(kinds), strict=False)
-    rules = Rules([Rule(name=str(n), when=kind.format(n), action="flag") for n, kind in numbered])
-    for characters in (0, 400, 4000):
-        post = {"title": "A title of about the usual length", "body": "Word " * (characters // 5)}
-        verdict, started = verdict_of("p", **post), time.process_time()
-        for _ in range(POSTS):
-            rules.apply(verdict)
-        each = 1000 * (time.process_time() - started) / POSTS
-        print(f"{name}, with a body of {characters:,} characters: {each:.2f} ms")
+    return [Rule(name=str(n), when=kind.format(n), action="flag") for n, kind in numbered]
+
+
+def main() -> None:
+    for name, kinds in MIXES.items():
+        rules = Rules(hundred_rules(kinds))
+        for characters in (0, 400, 4000):
+            body = "Word " * (characters // 5)
+            verdict = verdict_of("p", title="A title of about the usual length", body=body)
+            started = time.process_time()
+            for _ in range(POSTS):
+                rules.apply(verdict)
+            each = 1000 * (time.process_time() - started) / POSTS
+            print(f"{name}, with a body of {characters:,} characters: {each:.2f} ms")
+
+
+if __name__ == "__main__":
+    main()

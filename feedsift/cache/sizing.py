@@ -10,7 +10,7 @@ from .lifetimes import is_short_lived
 from .packing import pack
 
 # What a verdict takes beside its value: the key, its index entries and the allocator's rounding.
-_QUEUED_BYTES, _UNQUEUED_BYTES, _SHORT_LIVED_BYTES = 1400, 690, 530
+_QUEUED_BYTES, _UNQUEUED_BYTES, _SHORT_LIVED_BYTES = 1650, 690, 530
 _REVISION_BYTES = 35
 # Without a sample: the sizes for a post of Reddit that has no body, and a usual share in the queue.
 _USUAL_JSON_BYTES, _USUAL_PACKED_BYTES, _USUAL_SHARE_QUEUED = 850, 330, 0.03
