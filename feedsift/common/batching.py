@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 _LINGER_SECONDS_PER_POST = 0.00003
 _MAX_LINGER_SECONDS = 0.04
+# A call to Triton or to the sinks costs as much CPU time as a post, however few it carries.
+_MIN_INTERVAL_SECONDS = 0.015
 
 
 class _Entry[Item, Result](NamedTuple):
@@ -23,8 +25,9 @@ class Batcher[Item, Result]:
     of the batch gets that exception. At most `max_concurrency` calls of it run at once.
 
     A full batch is sent at once. Any other lingers, for at most 40 ms: until the running call ends,
-    or, if none is running, for 0.03 ms for each post that `posts_in_flight` reports. An idle worker
-    therefore answers without delay, and a busy one makes few calls.
+    or, if none is running, for 0.03 ms for each post that `posts_in_flight` reports. While it
+    reports more posts than are waiting here, the batch also stays 15 ms behind the one before. An
+    idle worker therefore answers without delay, and a busy one makes few calls.
 
     When more items wait than fit in a batch, a batch takes only those for which `group_by` gives
     the same value as for the oldest.
@@ -46,6 +49,7 @@ class Batcher[Item, Result]:
         self._waiting: list[_Entry[Item, Result]] = []
         self._tasks: set[asyncio.Task[None]] = set()
         self._timer: asyncio.Handle | None = None
+        self._sent_at = -float("inf")
 
     def submit(self, item: Item) -> asyncio.Future[Result]:
         loop = asyncio.get_running_loop()
@@ -65,6 +69,7 @@ class Batcher[Item, Result]:
                 self._timer = asyncio.get_running_loop().call_later(seconds, self._send, True)
                 return
             if wanted := [entry for entry in self._take_batch() if not entry.future.done()]:
+                self._sent_at = time.monotonic()
                 task = asyncio.create_task(self._run(wanted))
                 self._tasks.add(task)
                 task.add_done_callback(self._on_batch_done)
@@ -72,10 +77,13 @@ class Batcher[Item, Result]:
     def _linger_left(self) -> float:
         if len(self._waiting) >= self._max_size:
             return 0
-        linger = _MAX_LINGER_SECONDS
+        linger, in_flight = _MAX_LINGER_SECONDS, self._posts_in_flight()
         if not self._tasks:
-            linger = min(linger, _LINGER_SECONDS_PER_POST * self._posts_in_flight())
-        return self._waiting[0].submitted_at + linger - time.monotonic()
+            linger = min(linger, _LINGER_SECONDS_PER_POST * in_flight)
+        leaves_at = self._waiting[0].submitted_at + linger
+        if in_flight > len(self._waiting):
+            leaves_at = max(leaves_at, self._sent_at + _MIN_INTERVAL_SECONDS)
+        return leaves_at - time.monotonic()
 
     def _take_batch(self) -> list[_Entry[Item, Result]]:
         entries, self._waiting = self._waiting, []

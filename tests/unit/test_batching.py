@@ -40,6 +40,18 @@ def test_a_lone_item_goes_at_once_and_in_a_busy_worker_a_batch_waits_until_it_is
     assert sizes_of(four_apart, 4, posts_in_flight=10**9) == [4]
 
 
+def test_batches_keep_an_interval_only_while_other_posts_could_join_them(monkeypatch):
+    monkeypatch.setattr(batching, "_MIN_INTERVAL_SECONDS", 3600)
+    monkeypatch.setattr(batching, "_LINGER_SECONDS_PER_POST", 0)
+
+    async def one_by_one(batcher):
+        for item in range(3):
+            await batcher.submit(item)
+
+    assert sizes_of(one_by_one, 3, posts_in_flight=1) == [1, 1, 1]
+    assert sizes_of(four_apart, 3, posts_in_flight=10) == [1, 3]
+
+
 def test_a_second_call_is_for_full_batches_and_for_a_call_that_takes_long(monkeypatch):
     async def batches_while_the_first_runs(items, seconds):
         batches, first_ends = [], asyncio.Event()

@@ -20,6 +20,8 @@ _BRIEF_POLL_MS = 20
 # kafka-python can lose an assignment that arrives between two polls, so a join gets long ones.
 _JOINING_POLL_MS = 2000
 _MAX_POLL_RECORDS = 128
+# A fetch costs as much CPU time as several records. A worker that keeps up would make one for each.
+_MIN_POLL_INTERVAL_SECONDS = 0.01
 _IDLE_TOPIC_CHECK_SECONDS = 2
 
 
@@ -38,6 +40,7 @@ class Session:
         self._checked_assignment = 0
         self._finished: dict[int, int] = {}
         self._topic_checked_at = time.monotonic()
+        self._next_poll_at = 0.0
         consumer.partitions_for_topic(settings.posts_topic)
         consumer.subscribe([settings.posts_topic], listener=self._membership)
 
@@ -50,6 +53,8 @@ class Session:
     def poll(self, *, take_more: bool) -> list[Started]:
         """Starts as many records as there is room for. With no room, it only stays in the group."""
         consumer, idle_seconds = self._consumer, self._settings.kafka_idle_seconds
+        if (pause := self._next_poll_at - time.monotonic()) > 0:
+            time.sleep(pause)
         joining = bool(self._membership.joining_since)
         room = self._in_flight.wait_for_room(0 if joining else _POLL_MS / 1000) * take_more
         if room:
@@ -62,7 +67,10 @@ class Session:
         polled = self._poll(_JOINING_POLL_MS if joining else timeout_ms, max_records)
         if not polled and not self._membership.joining_since:
             time.sleep(idle_seconds)
-        return [self._in_flight.start(record) for some in polled.values() for record in some]
+        started = [self._in_flight.start(record) for some in polled.values() for record in some]
+        if 0 < len(started) < max_records:
+            self._next_poll_at = time.monotonic() + _MIN_POLL_INTERVAL_SECONDS
+        return started
 
     def commit(self, committer: Committer) -> dict[int, int]:
         """Commits what is finished, and returns each partition's offset before which all is."""
