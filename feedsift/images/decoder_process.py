@@ -39,6 +39,7 @@ _CHILD_ENV = {
     "MALLOC_TRIM_THRESHOLD_": str(16 * 2**20),
 }
 _MFD_CLOEXEC = 1
+_NICENESS = 5
 
 
 class Job(NamedTuple):
@@ -160,6 +161,8 @@ def _serve(shared: int, large_image_lock: int, max_cpu_seconds: float) -> None:
     channel, allowance = sys.stdin.buffer, partial(_allowance, large_image_lock)
     # Each thread's stack would count against the memory limit, and other processes use the cores.
     AvifImagePlugin.DEFAULT_MAX_THREADS = 1
+    # On a busy machine the parent goes first: its steps are short, and every post waits for them.
+    os.nice(_NICENESS)
     os.write(channel.fileno(), array("i", [0]))
     for request in map(json.loads, channel):
         at, end, answers = 0, sum(length for length, *_ in request), array("i")

@@ -126,6 +126,13 @@ def test_a_killed_decoder_costs_no_image(own_children, at_work):
     assert same(asyncio.run(decode()), noise(0))
 
 
+def test_decoders_give_way_to_their_parent(own_children):
+    decoder = Decoder()
+    asyncio.run(decoder.start())
+    niceness = {os.getpriority(os.PRIO_PROCESS, child) for child in own_children()}
+    assert niceness == {min(19, os.nice(0) + 5)}
+
+
 def test_a_decoder_that_cannot_start_is_an_error_and_blames_no_image(monkeypatch):
     monkeypatch.setattr(sys, "executable", "false")
     (error,) = asyncio.run(prepare_all(Decoder(), noise(0)))
