@@ -70,4 +70,6 @@ def viral_pictures(rig: Rig, seed: int) -> Iterator[tuple[str, str, dict]]:
     with rig.fleet(worker, 1, timely=False) as run:
         for name, repeats in (("first", 1), ("next 20", 20)):
             posts = rig.traffic.posts_of(examples * repeats, seed + repeats * 10**6, rig.host)
+            # The host adds a URL's query to the file, and a repost has the same bytes.
+            posts = [replace(p, images=(p.images[0].replace("?", "#"),)) for p in posts]
             yield "posts of a viral picture", name, _served(run(posts, 0))

@@ -42,7 +42,8 @@ def test_the_linter_holds_what_the_gpu_benchmark_imports_to_3_12():
     assert len(ours) > 50
     of_3_13 = "class A[T = int]: ...\n"
     assert [path for path in ours if not refused_by_the_linter(path, of_3_13)] == []
-    assert not refused_by_the_linter(ROOT / "worker" / "service.py", of_3_13)
+    assert refused_by_the_linter(ROOT / "worker" / "service.py", of_3_13)
+    assert not refused_by_the_linter(ROOT / "console" / "app.py", of_3_13)
 
 
 def test_without_an_interpreter_for_triton_the_error_says_how_to_get_one(tmp_path, monkeypatch):
