@@ -35,7 +35,7 @@ bench: $(if $(PYTHON),,.venv/installed-dev)
 	  $(if $(FAKEDDIT),--fakeddit "$(FAKEDDIT)") $(if $(CHECKPOINTS),--checkpoints "$(CHECKPOINTS)") $(OPTIONS)
 
 # These two take FAKEDDIT=folder and ORDINARY="folder…"; see docs/training.md.
-TRAIN = $(BIN)/feedsift train "$(FAKEDDIT)" $(addprefix --ordinary ,$(ORDINARY)) --resume
+TRAIN = $(BIN)/feedsift train "$(FAKEDDIT)" $(addprefix --ordinary ,$(ORDINARY)) --resume $(OPTIONS)
 WEIGHTS := model_repo/weights
 FIRST_RUN := build/first-title.safetensors
 weights: .venv/installed-all

@@ -141,7 +141,7 @@ class Judge:
             for index, picture in enumerate(pictures)
             if isinstance(picture, Picture) and picture.pixels is not None
         ] or [lead]
-        best = max(candidates + await scorer.other_windows(), key=lambda score: score.risk)
+        best = await scorer.with_the_other_text(max(candidates, key=lambda score: score.risk))
         scores = dict(zip(CLASSES[len(best.scores)], best.scores, strict=True))
         action, label = policy.decide(scores, best.risk, post.subreddit)
         if not scorer.has_english and "used" not in statuses:

@@ -43,22 +43,28 @@ class Scorer:
         self._context = outputs["context"]
         return Score.of(outputs)
 
-    async def other_windows(self) -> list[Score]:
-        """Each is another chance of a false alarm, so together they count for half of the lead.
+    async def with_the_other_text(self, main: Score) -> Score:
+        """The highest risk counts. A fragment gives the scores only if it queues the post."""
+        others = await self._other_windows() + await self._ending_alone()
+        best = max([main, *others], key=lambda score: score.risk)
+        queues = best.risk >= self._model.card.calibration.review
+        return best if queues else main._replace(risk=best.risk)
 
-        The title's ending counts just enough to queue a post where it alone would be flagged.
-        """
-        windows = [(window, 2.0 * len(self._others)) for window in self._others]
-        if self._ending:
-            ending = {"ids": self._model.tokenize(self._ending)}
-            windows.append((ending, self._model.card.calibration.flag_to_review_odds))
-        if not windows:
+    async def _other_windows(self) -> list[Score]:
+        """Each is another chance of a false alarm, so together they count for half of the lead."""
+        if not self._others:
             return []
-        outputs = await asyncio.gather(*(self._model.infer("title", ids) for ids, _ in windows))
-        return [
-            Score.of(each).with_odds_divided_by(divisor)
-            for each, (_, divisor) in zip(outputs, windows, strict=True)
-        ]
+        outputs = await asyncio.gather(*(self._model.infer("title", w) for w in self._others))
+        return [Score.of(each).with_odds_divided_by(2 * len(outputs)) for each in outputs]
+
+    async def _ending_alone(self) -> list[Score]:
+        """Counts only if it alone would be flagged, and then just enough to queue the post."""
+        if not self._ending:
+            return []
+        model, calibration = self._model, self._model.card.calibration
+        score = Score.of(await model.infer("title", {"ids": model.tokenize(self._ending)}))
+        discounted = score.with_odds_divided_by(calibration.flag_to_review_odds)
+        return [discounted] if score.risk >= calibration.flag else []
 
     async def with_image(self, index: int, pixels: Pixels) -> Score:
         """The lead together with one of the post's images."""

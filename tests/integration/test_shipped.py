@@ -98,6 +98,12 @@ def test_a_flagged_title_stays_in_the_queue_behind_a_sentence_or_a_bar():
     assert "allow" not in [verdict["action"] for verdict in disguised]
 
 
+def test_a_harmless_ending_does_not_change_the_scores():
+    title = "City council votes to keep the old library open for another year"
+    alone, with_ending = classify([title, f"{title} | thanks to all of you"])
+    assert with_ending["scores"] == pytest.approx(alone["scores"], abs=1e-5)
+
+
 def test_a_title_with_nothing_to_go_on_is_unsure_and_allowed_whatever_the_thresholds(monkeypatch):
     monkeypatch.setenv("FEEDSIFT_FLAG_THRESHOLD", "0")
     *empty, english = classify(
