@@ -59,8 +59,12 @@ class Checkpoint:
         except (SafetensorError, KeyError, TypeError, ValueError) as error:
             raise FeedsiftError(f"{path} is not a checkpoint that this release can read") from error
 
+    def own_weights(self) -> dict[str, Tensor]:
+        """Without those of a title model that lies beside it."""
+        return load_file(self.path)
+
     def weights(self) -> dict[str, Tensor]:
-        weights = load_file(self.path)
+        weights = self.own_weights()
         if title := self.header.title_file:
             beside = self.path.with_name(title.name)
             if not beside.is_file() or digest_of(beside) != title.digest:

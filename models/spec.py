@@ -21,6 +21,7 @@ class Spec(BaseModel):
     clues: bool = Field(False, description="Its fusion starts from the default model's probe")
 
     title_encoder: str = "google-bert/bert-base-uncased"
+    title_layers: int | None = Field(None, ge=1, description="Keep only its lowest layers")
     int8_titles: bool = Field(False, description="On a CPU, serve the title encoder in int8")
     unfrozen_layers: int = Field(2, ge=0, description="Top layers of the title encoder to train")
     adapter_rank: int = Field(0, ge=0, description="Train those layers through low-rank adapters")
@@ -29,6 +30,9 @@ class Spec(BaseModel):
 
     image_encoder: str | None = "microsoft/resnet-50"
     image_size: int | None = Field(None, ge=16, description="Side of the picture, if smaller")
+    image_adapter_rank: int = Field(
+        0, ge=0, description="SigLIP runs at `image_size`, through adapters that were distilled"
+    )
     int8: bool = Field(False, description="On a CPU, serve a SigLIP or ResNet encoder in int8")
     detector: str | None = None
     regions: int = Field(36, ge=1)
@@ -58,6 +62,7 @@ class Schedule(BaseModel):
     ordinary_ratio: float = Field(0.6, gt=0, description="Ordinary titles per labelled post")
     ordinary_seen: int = Field(0, ge=0, description="By earlier runs; this one takes the next")
     filler: bool = Field(False, description="Also show titles padded with everyday words")
+    distil_steps: int = Field(0, ge=0, description="Of the image encoder's adapters")
     image_dropout: float = Field(0.1, ge=0, lt=1, description="Posts shown without their image")
     image_views: int = Field(1, ge=1, description="Renditions of each image to train on")
     image_repeats: int = Field(1, ge=1, description="Times an epoch shows each post with an image")

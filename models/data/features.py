@@ -82,7 +82,8 @@ class FeatureCache:
             known = None if boxes is None else boxes.read(start, len(pixels)).nan_to_num()
             return encoder(pixels, None if known is None else known.to(pixels.device))
 
-        key = (spec.image_encoder, encoder.layout, detector and spec.detector)
+        key: tuple[object, ...] = (spec.image_encoder, encoder.layout, detector and spec.detector)
+        key += tuple(encoder.get_parameter(name).sum().item() for name in sorted(encoder.adapted))
         return self._per_image(key, encoder.shape, size, view, encode)
 
     def _per_image(

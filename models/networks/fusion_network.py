@@ -62,6 +62,8 @@ class FusionNetwork(Network):
             self.clues = Probe(self._fusion_spec, self.title_encoder, self.image_encoder.width)
         self.learned = {name for name, p in self.named_parameters() if p.requires_grad}
         self.phrases = self.ranges = self.title_ranges = None
+        if self.image_encoder:
+            self.learned |= {f"image_encoder.{name}" for name in self.image_encoder.adapted}
         if spec.int8_titles:
             self.title_ranges = ActivationRanges(self.title_encoder.layers)
             self.learned.add("title_ranges.values")

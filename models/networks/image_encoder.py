@@ -1,4 +1,4 @@
-"""A frozen pretrained vision model: RGB bytes to the features that a fusion takes."""
+"""A pretrained vision model: RGB bytes to the features that a fusion takes."""
 
 import math
 from typing import Any
@@ -11,6 +11,7 @@ from transformers import AutoConfig, AutoImageProcessor, AutoModel, SiglipVision
 from feedsift.errors import FeedsiftError
 from feedsift.models.spec import Spec
 
+from .adapters import add_adapters
 from .blocks import LOCATION, Layout
 from .detectors import DETECTOR_SIZE, Detector, load_detector
 from .hub import pretrained
@@ -46,10 +47,29 @@ class ImageEncoder(nn.Module):
         self.size: int = DETECTOR_SIZE if self.detector else self.backbone_size
         self.size = min(self.size, spec.image_size or self.size)
         self.requires_grad_(False).eval()
+        if spec.image_adapter_rank:
+            self._shrink(spec.image_adapter_rank)
+        # The weights that distillation sets. Training on labels never changes them.
+        self.adapted = {name for name, p in self.named_parameters() if p.requires_grad}
+        self.requires_grad_(False)
         cells = self.grid(torch.zeros(1, self.size, self.size, 3, dtype=torch.uint8))
         self.width: int = cells.shape[2]
         rows = {"pooled": 1, "grid": cells.shape[1], "regions": 1 + spec.regions}[layout]
         self.shape = (rows, self.width + LOCATION * (layout == "regions"))
+
+    def _shrink(self, rank: int) -> None:
+        """Makes SigLIP take the picture at its own size, which needs fewer tokens."""
+        if not self.is_siglip:
+            raise FeedsiftError("only a SigLIP can be distilled to a smaller picture")
+        embeddings, patch = self.backbone.embeddings, self.backbone.config.patch_size
+        cells = (self.size // patch) ** 2
+        places = embeddings.interpolate_pos_encoding(
+            torch.zeros(1, cells, embeddings.embed_dim), self.size, self.size
+        )
+        embeddings.position_embedding = nn.Embedding.from_pretrained(places[0].contiguous(), False)
+        embeddings.position_ids = torch.arange(cells)[None]
+        self.backbone_size = self.size
+        add_adapters(self.backbone.encoder.layers, rank)
 
     def blocks_for_int8(self) -> list[nn.Module]:
         """The parts that keep their accuracy in int8. Other encoders have none."""

@@ -22,5 +22,8 @@ class Job:
     start_from: Checkpoint | None = None
     average_with: Checkpoint | None = None
     title_model: Checkpoint | None = None
+    # The checkpoint whose distilled image encoder is taken over.
+    image_model: Checkpoint | None = None
+    teachers: tuple[Checkpoint, ...] = ()
     members: tuple[Checkpoint, ...] = ()
     vilbert_weights: Path | None = None

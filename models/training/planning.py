@@ -21,6 +21,7 @@ _OF_THE_TITLE_MODEL = (
     "ways",
     "ordinary",
     "title_encoder",
+    "title_layers",
     "int8_titles",
     "unfrozen_layers",
     "adapter_rank",
@@ -43,6 +44,8 @@ def plan_jobs(
     fold: int | None,
     resume: bool,
     average_with: str | None = None,
+    image_model: str | None = None,
+    teacher: list[str] | None = None,
     **changes: Any,
 ) -> Iterator[Job]:
     """Run each job before asking for the next: a compact model reads its title model's file."""
@@ -76,6 +79,7 @@ def plan_jobs(
         fold=fold,
         resume=resume,
         start_from=earlier,
+        teachers=tuple(map(Checkpoint.open, teacher or ())),
         members=members,
         vilbert_weights=vilbert_weights,
     )
@@ -87,6 +91,11 @@ def plan_jobs(
             job.spec.architecture == "title" and other.header.spec == job.spec,
             "--average-with takes a title model with the same options as this one",
         )
+    _require(
+        all(_can_teach(each.header.spec, job.spec) for each in job.teachers),
+        "--teacher takes a title model with the same encoder and classes as this title model",
+    )
+    job = _with_image_encoder(job, image_model)
     _require(not job.out.is_dir(), f"--out must name a file, and {job.out} is a folder")
     if spec.compact:
         if title_model is None:
@@ -96,7 +105,7 @@ def plan_jobs(
             spec, schedule = _recipe("title", False, **shared | {"ordinary": spec.ordinary})
             path = job.out.with_name(f"{job.out.stem}-title.safetensors")
             if not (resume and path.exists()):
-                yield replace(job, spec=spec, schedule=schedule, out=path)
+                yield replace(job, spec=spec, schedule=schedule, out=path, image_model=None)
             title_model = str(path)
         job = _on_title_model(job, Checkpoint.open(title_model))
     _require(
@@ -119,6 +128,31 @@ def _on_title_model(job: Job, base: Checkpoint) -> Job:
     _require(base.header.spec.architecture == "title", f"{base.path} is not a title model")
     inherited = base.header.spec.model_dump(include=set(_OF_THE_TITLE_MODEL))
     return replace(job, spec=job.spec.model_copy(update=inherited), title_model=base)
+
+
+def _can_teach(teacher: Spec, student: Spec) -> bool:
+    shared = {"architecture", "title_encoder", "ways", "ordinary"}
+    is_alike = teacher.model_dump(include=shared) == student.model_dump(include=shared)
+    return is_alike and student.architecture == "title"
+
+
+def _with_image_encoder(job: Job, image_model: str | None) -> Job:
+    """Distilling takes a GPU, so `default` takes the shipped encoder unless told otherwise."""
+    if job.spec.architecture != "default":
+        _require(
+            not (image_model or job.schedule.distil_steps),
+            "--image-model and --distil-steps are for `default`",
+        )
+        return job
+    if job.schedule.distil_steps:
+        _require(not image_model, "give --image-model or --distil-steps, and not both")
+        return job
+    source = Checkpoint.open(image_model or "default")
+    if source.header.spec.image_encoder != job.spec.image_encoder:
+        _require(not image_model, f"{source.path} has another image encoder")
+        return replace(job, spec=job.spec.model_copy(update={"image_adapter_rank": 0}))
+    taken = source.header.spec.model_dump(include={"image_size", "image_adapter_rank"})
+    return replace(job, spec=job.spec.model_copy(update=taken), image_model=source)
 
 
 def _ensemble_of(members: tuple[Checkpoint, ...]) -> Spec:

@@ -20,10 +20,12 @@ from feedsift.models.data.corpus import Rows
 from feedsift.models.data.dataset import FOLDS
 from feedsift.models.data.features import FeatureCache
 from feedsift.models.networks import FusionNetwork, Network, build_network
+from feedsift.models.networks.adapters import merge_adapters
 
 from .averaging import averaged, take_head
 from .distillation import DISTILLED_TITLES, Distilled, distil_text_encoder
 from .held_out import Calibrator, ImagePredictions
+from .image_distillation import distil_image_encoder
 from .job import Job
 from .probe_fitting import fit_probe
 from .ranges import measure_image_ranges, measure_title_ranges
@@ -44,6 +46,8 @@ class Training:
         self.network = _starting_network(job).to(self.accelerator.device)
         self.corpus = corpus = read_corpus(job, self.network)
         self._title_weights = digest_of(job.title_model.path) if job.title_model else ""
+        if job.schedule.distil_steps:
+            self._distil_image_encoder()
         features = FeatureCache(job.cache, corpus, self.accelerator)
         features.attach(self.network, job.schedule, self._title_weights)
         self.mix = natural_mix(job)
@@ -118,7 +122,27 @@ class Training:
                 fit_probe(network, self.corpus, rows, self.mix, self._distilled)
             if network.probe is network.fusion:
                 return
-        self.trainer.fit(network, rows, self.corpus.parts["ordinary"], state_file)
+        taught = self._ask_teachers() if self.job.teachers else None
+        self.trainer.fit(network, rows, self.corpus.parts["ordinary"], state_file, taught)
+
+    def _ask_teachers(self) -> torch.Tensor:
+        """The mean of their logits for every row of the corpus."""
+        rows, answers = np.arange(len(self.corpus.labels)), []
+        for checkpoint in self.job.teachers:
+            say(f"Asking {checkpoint.path}")
+            teacher = checkpoint.network().to(self.accelerator.device)
+            merge_adapters(teacher)
+            answers.append(self.trainer.predict(teacher, rows, cached_titles=False))
+        return torch.stack(answers).mean(0)
+
+    def _distil_image_encoder(self) -> None:
+        corpus, network = self.corpus, self.network
+        assert isinstance(network, FusionNetwork)
+        rows = corpus.with_image(np.arange(len(corpus.labels)))
+        rows = np.setdiff1d(rows, corpus.with_image_in_fold(rows, self.job.fold))
+        paths = [corpus.image_paths[image] for image in corpus.images[rows]]
+        distil_image_encoder(network, paths, self.job.schedule.distil_steps, self.accelerator)
+        round_for_saving(network)
 
     def _count_phrases(self, rows: Rows) -> None:
         corpus, ordinary = self.corpus, self.corpus.parts["ordinary"]
@@ -133,7 +157,8 @@ class Training:
         examples = dataset.read_examples(
             self.job.folder / dataset.TRAINING_FILE, self.job.spec.ways
         )
-        titles = [example.post.title for example in islice(examples, DISTILLED_TITLES)]
+        count = DISTILLED_TITLES.get(self.accelerator.device.type, DISTILLED_TITLES["cpu"])
+        titles = [example.post.title for example in islice(examples, count)]
         with self.accelerator.main_process_first(), self.accelerator.autocast():
             return distil_text_encoder(self.network, titles, self.job.cache, self._title_weights)
 
@@ -167,6 +192,10 @@ def _starting_network(job: Job) -> Network:
     network = build_network(job.spec)
     if base := job.start_from or job.title_model:
         network.load_state_dict(base.weights(), strict=False)
+    if job.image_model:
+        weights = job.image_model.own_weights()
+        adapted = {name: weights[name] for name in weights if name.startswith("image_encoder.")}
+        network.load_state_dict(adapted, strict=False)
     if job.average_with:
         take_head(network, job.average_with)
     for index, member in enumerate(job.members):
