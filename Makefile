@@ -50,7 +50,7 @@ $(NEW)/teacher-adapted-%.safetensors:
 $(NEW)/title.safetensors: $(TEACHERS)
 	$(TRAIN) --model title $(addprefix --teacher ,$^) --epochs 8
 $(NEW)/default.safetensors: $(NEW)/title.safetensors
-	$(TRAIN) --model default --title-model $< --distil-steps 800
+	$(TRAIN) --model default --title-model $< --distil-steps 800 --batch-size 96
 $(NEW)/mbert.safetensors $(NEW)/vilbert.safetensors: $(NEW)/%.safetensors: $(NEW)/title.safetensors
 	$(TRAIN) --model $* --compact --title-model $<
 

@@ -6,6 +6,7 @@ There are few pictures, so each step shows new crops, blends and collages of the
 import math
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -18,20 +19,26 @@ from feedsift.common.terminal import progress_bars, say
 from feedsift.models.data.renditions import load_rendition
 from feedsift.models.networks import FusionNetwork
 from feedsift.models.networks.image_encoder import ImageEncoder
+from feedsift.models.spec import Schedule
 
 _MOST_PICTURES = 8000
 _SOURCE_SIZE = 320
-_BATCH = 96
-_LEARNING_RATE = 1e-3
+_LEARNING_RATE = 6e-4
 # How much the grid's cells count beside the pooled vector.
 _CELL_WEIGHT = 0.5
 
 
+class _Encoded(NamedTuple):
+    vectors: Tensor
+    cells: Tensor
+
+
 def distil_image_encoder(
-    network: FusionNetwork, paths: list[str], steps: int, accelerator: Accelerator
+    network: FusionNetwork, paths: list[str], schedule: Schedule, accelerator: Accelerator
 ) -> None:
     student, device = network.image_encoder, accelerator.device
     assert student
+    steps = schedule.distil_steps
     full_size = network.spec.model_copy(update={"image_size": None, "image_adapter_rank": 0})
     teacher = ImageEncoder(full_size, "pooled").to(device)
     sharp, coarse = _load(paths).to(device)
@@ -39,9 +46,10 @@ def distil_image_encoder(
     optimizer = torch.optim.AdamW(trained, _LEARNING_RATE, weight_decay=0, fused=True)
     rates = get_cosine_schedule_with_warmup(optimizer, steps // 20, steps)
     say(f"Distilling the image encoder on {len(sharp):,} pictures")
+    centre = torch.zeros(student.width, device=device)
     with progress_bars() as bars:
-        for _ in bars.track(range(steps), description="Distilling"):
-            rows = torch.randint(len(sharp), (min(_BATCH, len(sharp)),), device=device)
+        for step in bars.track(range(steps), description="Distilling"):
+            rows = torch.randint(len(sharp), (schedule.batch_size,), device=device)
             # Half of the student's pictures are compressed, so that it learns to ignore that.
             seen = torch.where(_chance(rows, 0.5), coarse[rows], sharp[rows])
             both = _varied(torch.cat([sharp[rows], seen], 1).float())
@@ -49,7 +57,8 @@ def distil_image_encoder(
                 with torch.no_grad():
                     wanted = _encode(teacher, both[:, :3])
                 found = _encode(student, both[:, 3:])
-            _loss(*found, *wanted).backward()
+            centre += (wanted.vectors.mean(0) - centre) / (step + 1)
+            _loss(found, wanted, centre).backward()
             torch.nn.utils.clip_grad_norm_(trained, 1.0)
             optimizer.step()
             optimizer.zero_grad()
@@ -101,17 +110,16 @@ def _varied(pictures: Tensor) -> Tensor:
     return pictures.lerp(pictures.roll(1, 0), torch.where(box, 1, blend))
 
 
-def _encode(encoder: ImageEncoder, pictures: Tensor) -> tuple[Tensor, Tensor]:
+def _encode(encoder: ImageEncoder, pictures: Tensor) -> _Encoded:
     small = interpolate(pictures, encoder.size, mode="bicubic", antialias=True).clamp(0, 255)
     grid = encoder.grid(small.permute(0, 2, 3, 1))
     side = math.isqrt(grid.shape[1])
     cells = grid.float().transpose(1, 2).unflatten(2, (side, side))
-    return encoder.features(grid, None)[:, 0].float(), cells
+    return _Encoded(encoder.features(grid, None)[:, 0].float(), cells)
 
 
-def _loss(vectors: Tensor, cells: Tensor, wanted_vectors: Tensor, wanted_cells: Tensor) -> Tensor:
-    # All pictures share much of their vector, and only the rest tells them apart.
-    centre = wanted_vectors.mean(0)
-    of_vectors = cosine_similarity(vectors - centre, wanted_vectors - centre)
-    wanted_cells = interpolate(wanted_cells, cells.shape[2:], mode="bilinear", antialias=True)
-    return -of_vectors.mean() - _CELL_WEIGHT * cosine_similarity(cells, wanted_cells).mean()
+def _loss(found: _Encoded, wanted: _Encoded, centre: Tensor) -> Tensor:
+    """All pictures share the `centre` of their vectors, and only the rest tells them apart."""
+    of_vectors = cosine_similarity(found.vectors - centre, wanted.vectors - centre)
+    cells = interpolate(wanted.cells, found.cells.shape[2:], mode="bilinear", antialias=True)
+    return -of_vectors.mean() - _CELL_WEIGHT * cosine_similarity(found.cells, cells).mean()

@@ -141,7 +141,7 @@ class Training:
         rows = corpus.with_image(np.arange(len(corpus.labels)))
         rows = np.setdiff1d(rows, corpus.with_image_in_fold(rows, self.job.fold))
         paths = [corpus.image_paths[image] for image in corpus.images[rows]]
-        distil_image_encoder(network, paths, self.job.schedule.distil_steps, self.accelerator)
+        distil_image_encoder(network, paths, self.job.schedule, self.accelerator)
         round_for_saving(network)
 
     def _count_phrases(self, rows: Rows) -> None:
