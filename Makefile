@@ -35,24 +35,17 @@ bench: $(if $(PYTHON),,.venv/installed-dev)
 	  $(if $(FAKEDDIT),--fakeddit "$(FAKEDDIT)") $(if $(CHECKPOINTS),--checkpoints "$(CHECKPOINTS)") $(OPTIONS)
 
 # These two take FAKEDDIT=folder and ORDINARY="folder…"; see docs/training.md.
-TRAIN = $(or $(PYTHON),$(BIN)/python) -m feedsift train "$(FAKEDDIT)" $(addprefix --ordinary ,$(ORDINARY)) \
-  --resume --out $@ $(OPTIONS)
-NEW := build/weights
-TEACHERS := $(foreach run,full-1 full-2 adapted-1 adapted-2,$(NEW)/teacher-$(run).safetensors)
-weights: $(foreach model,title default mbert vilbert,$(NEW)/$(model).safetensors)
-	cp $^ model_repo/weights
-
-$(TEACHERS): | $(if $(PYTHON),,.venv/installed-all)
-$(NEW)/teacher-full-%.safetensors:
-	$(TRAIN) --model teacher --seed $*
-$(NEW)/teacher-adapted-%.safetensors:
-	$(TRAIN) --model teacher --seed 1$* --unfrozen-layers 9 --adapter-rank 32 --learning-rate 1e-3
-$(NEW)/title.safetensors: $(TEACHERS)
-	$(TRAIN) --model title $(addprefix --teacher ,$^) --epochs 8
-$(NEW)/default.safetensors: $(NEW)/title.safetensors
-	$(TRAIN) --model default --title-model $< --distil-steps 800 --batch-size 96
-$(NEW)/mbert.safetensors $(NEW)/vilbert.safetensors: $(NEW)/%.safetensors: $(NEW)/title.safetensors
-	$(TRAIN) --model $* --compact --title-model $<
+TRAIN = $(BIN)/feedsift train "$(FAKEDDIT)" $(addprefix --ordinary ,$(ORDINARY)) --resume
+WEIGHTS := model_repo/weights
+FIRST_RUN := build/first-title.safetensors
+weights: .venv/installed-all
+	test -f $(FIRST_RUN) || $(TRAIN) --model title $(OPTIONS) --out $(FIRST_RUN)
+	$(TRAIN) --model title --seed 1 --average-with $(FIRST_RUN) $(OPTIONS) --out $(WEIGHTS)/title.safetensors
+	$(TRAIN) --model default --title-model title --distil-steps 500 --batch-size 8 $(OPTIONS) --out $(WEIGHTS)/default.safetensors
+	for model in mbert vilbert; do \
+	  $(TRAIN) --model $$model --compact --title-model title $(OPTIONS) --out $(WEIGHTS)/$$model.safetensors || exit; \
+	done
+	rm $(FIRST_RUN)
 
 accuracy: .venv/installed-all
 	$(BIN)/python -m benchmarks.accuracy "$(FAKEDDIT)" $(ORDINARY) $(if $(MODEL),--model $(MODEL)) $(OPTIONS)

@@ -21,7 +21,6 @@ class Spec(BaseModel):
     clues: bool = Field(False, description="Its fusion starts from the default model's probe")
 
     title_encoder: str = "google-bert/bert-base-uncased"
-    title_layers: int | None = Field(None, ge=1, description="Keep only its lowest layers")
     int8_titles: bool = Field(False, description="On a CPU, serve the title encoder in int8")
     unfrozen_layers: int = Field(2, ge=0, description="Top layers of the title encoder to train")
     adapter_rank: int = Field(0, ge=0, description="Train those layers through low-rank adapters")

@@ -27,10 +27,7 @@ def train(
     folder: Folder,
     model: Annotated[
         str,
-        Option(
-            help="default, title, teacher, text, baseline, mbert, murel, vilbert, film, mac, "
-            "ensemble."
-        ),
+        Option(help="default, title, text, baseline, mbert, murel, vilbert, film, mac, ensemble."),
     ] = "default",
     out: Annotated[Path | None, Option(help="Default: checkpoints/MODEL.safetensors.")] = None,
     ordinary: Annotated[
@@ -52,15 +49,12 @@ def train(
     average_with: Annotated[
         str | None, Option(help="An earlier run of this title model, to average with.")
     ] = None,
-    teacher: Annotated[
-        list[str] | None, Option(help="A title model for this title model to imitate.")
-    ] = None,
     image_model: Annotated[
         str | None,
         Option(help="For `default`: take this one's image encoder. Default: the shipped one's."),
     ] = None,
     distil_steps: Annotated[
-        int | None, Option(help="For `default`: distil a new image encoder. Meant for a GPU.")
+        int | None, Option(help="For `default`: distil a new image encoder for so many steps.")
     ] = None,
     member: Annotated[list[str] | None, Option(help="A checkpoint of an ensemble.")] = None,
     vilbert_weights: Annotated[
@@ -71,7 +65,6 @@ def train(
     resume: Annotated[bool, Option("--resume", help="Go on with an interrupted run.")] = False,
     ways: Annotated[int | None, Option(help="2, 3 or 6 classes.")] = None,
     title_encoder: str | None = None,
-    title_layers: Annotated[int | None, Option(help="Keep only its lowest layers.")] = None,
     image_encoder: str | None = None,
     image_size: int | None = None,
     detector: Annotated[str | None, Option(help="A DETR, or maskrcnn_resnet50_fpn[:PATH].")] = None,

@@ -35,7 +35,7 @@ class TitleEncoder(nn.Module):
         )
         self.width: int = bert.config.hidden_size
         self.embeddings = bert.embeddings.requires_grad_(spec.train_embeddings)
-        self.layers = nn.ModuleList(bert.encoder.layer[: spec.title_layers])
+        self.layers = nn.ModuleList(bert.encoder.layer)
         self.frozen_layers = max(0, len(self.layers) - spec.unfrozen_layers)
         for layer in self.layers[self.frozen_layers :]:
             if spec.adapter_rank:

@@ -19,9 +19,8 @@ from feedsift.text.cleaning import clean_title
 
 from .prompts import PROMPTS
 
-# By the kind of device. More titles give a better layer, and cost a CPU a fifth of a second each.
-DISTILLED_TITLES = {"cpu": 4000, "cuda": 50_000}
-_AT_ONCE = {"cpu": 16, "cuda": 512}
+DISTILLED_TITLES = 4000
+_AT_ONCE = 16
 _RIDGE = 0.2
 
 
@@ -51,8 +50,6 @@ def distil_text_encoder(
         network.image_encoder.width,
     )
 
-    at_once = _AT_ONCE.get(device.type, _AT_ONCE["cpu"])
-
     @cache
     def text_encoder() -> tuple[Any, Any]:
         return pretrained(AutoTokenizer, name), pretrained(SiglipTextModel, name).to(device)
@@ -75,9 +72,9 @@ def distil_text_encoder(
         with file.lock, progress_bars() as bars:
             file.keep(len(file))
             for start in bars.track(
-                range(len(file), len(texts), at_once), description="Encoding captions"
+                range(len(file), len(texts), _AT_ONCE), description="Encoding captions"
             ):
-                file.append(encode(texts[start : start + at_once]))
+                file.append(encode(texts[start : start + _AT_ONCE]))
         return file.read(0, len(texts))
 
     titles = sorted(map(clean_title, titles), key=len)

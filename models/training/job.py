@@ -24,6 +24,5 @@ class Job:
     title_model: Checkpoint | None = None
     # The checkpoint whose distilled image encoder is taken over.
     image_model: Checkpoint | None = None
-    teachers: tuple[Checkpoint, ...] = ()
     members: tuple[Checkpoint, ...] = ()
     vilbert_weights: Path | None = None

@@ -21,7 +21,6 @@ _OF_THE_TITLE_MODEL = (
     "ways",
     "ordinary",
     "title_encoder",
-    "title_layers",
     "int8_titles",
     "unfrozen_layers",
     "adapter_rank",
@@ -45,7 +44,6 @@ def plan_jobs(
     resume: bool,
     average_with: str | None = None,
     image_model: str | None = None,
-    teacher: list[str] | None = None,
     **changes: Any,
 ) -> Iterator[Job]:
     """Run each job before asking for the next: a compact model reads its title model's file."""
@@ -79,7 +77,6 @@ def plan_jobs(
         fold=fold,
         resume=resume,
         start_from=earlier,
-        teachers=tuple(map(Checkpoint.open, teacher or ())),
         members=members,
         vilbert_weights=vilbert_weights,
     )
@@ -91,10 +88,6 @@ def plan_jobs(
             job.spec.architecture == "title" and other.header.spec == job.spec,
             "--average-with takes a title model with the same options as this one",
         )
-    _require(
-        all(_can_teach(each.header.spec, job.spec) for each in job.teachers),
-        "--teacher takes a title model with the same encoder and classes as this title model",
-    )
     job = _with_image_encoder(job, image_model)
     _require(not job.out.is_dir(), f"--out must name a file, and {job.out} is a folder")
     if spec.compact:
@@ -130,14 +123,8 @@ def _on_title_model(job: Job, base: Checkpoint) -> Job:
     return replace(job, spec=job.spec.model_copy(update=inherited), title_model=base)
 
 
-def _can_teach(teacher: Spec, student: Spec) -> bool:
-    shared = {"architecture", "title_encoder", "ways", "ordinary"}
-    is_alike = teacher.model_dump(include=shared) == student.model_dump(include=shared)
-    return is_alike and student.architecture == "title"
-
-
 def _with_image_encoder(job: Job, image_model: str | None) -> Job:
-    """Distilling takes a GPU, so `default` takes the shipped encoder unless told otherwise."""
+    """Distilling takes hours, so `default` takes the shipped encoder unless told otherwise."""
     if job.spec.architecture != "default":
         _require(
             not (image_model or job.schedule.distil_steps),

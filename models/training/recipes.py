@@ -12,28 +12,22 @@ _ON_TITLE_MODEL = {"compact": True, "image_encoder": _SIGLIP, "image_dropout": 0
 # Detail beyond this size tells more about how an image was saved than about its class.
 _BLURRED = {"image_size": 160, "image_views": 3}
 
-_TITLES_ALONE = {
-    "architecture": "title",
-    "title_encoder": "intfloat/e5-base-v2",
-    "image_encoder": None,
-    "unfrozen_layers": 12,
-    "filler": True,
-    "batch_size": 256,
-    "warm_up": 0.05,
-    "ordinary_ratio": 1.0,
-    "validation_rows": 4000,
-}
-
 FULL_SIZE: dict[str, dict[str, Any]] = {
     "title": {
-        **_TITLES_ALONE,
-        "title_layers": 8,
+        "title_encoder": "intfloat/e5-base-v2",
+        "image_encoder": None,
+        "unfrozen_layers": 9,
+        "adapter_rank": 32,
         "int8_titles": True,
-        "adapter_rank": 64,
+        "phrases": True,
+        "filler": True,
         "epochs": 3,
+        "batch_size": 128,
         "learning_rate": 8e-4,
+        "warm_up": 0.05,
+        "ordinary_ratio": 0.7,
+        "validation_rows": 4000,
     },
-    "teacher": {**_TITLES_ALONE, "epochs": 4, "learning_rate": 7e-5},
     "text": {**_STUDY, "image_encoder": None},
     "baseline": _STUDY,
     "mbert": {**_STUDY, "int8": True, "int8_titles": True},

@@ -20,7 +20,6 @@ from feedsift.models.data.corpus import Rows
 from feedsift.models.data.dataset import FOLDS
 from feedsift.models.data.features import FeatureCache
 from feedsift.models.networks import FusionNetwork, Network, build_network
-from feedsift.models.networks.adapters import merge_adapters
 
 from .averaging import averaged, take_head
 from .distillation import DISTILLED_TITLES, Distilled, distil_text_encoder
@@ -122,18 +121,7 @@ class Training:
                 fit_probe(network, self.corpus, rows, self.mix, self._distilled)
             if network.probe is network.fusion:
                 return
-        taught = self._ask_teachers() if self.job.teachers else None
-        self.trainer.fit(network, rows, self.corpus.parts["ordinary"], state_file, taught)
-
-    def _ask_teachers(self) -> torch.Tensor:
-        """The mean of their logits for every row of the corpus."""
-        rows, answers = np.arange(len(self.corpus.labels)), []
-        for checkpoint in self.job.teachers:
-            say(f"Asking {checkpoint.path}")
-            teacher = checkpoint.network().to(self.accelerator.device)
-            merge_adapters(teacher)
-            answers.append(self.trainer.predict(teacher, rows, cached_titles=False))
-        return torch.stack(answers).mean(0)
+        self.trainer.fit(network, rows, self.corpus.parts["ordinary"], state_file)
 
     def _distil_image_encoder(self) -> None:
         corpus, network = self.corpus, self.network
@@ -157,8 +145,7 @@ class Training:
         examples = dataset.read_examples(
             self.job.folder / dataset.TRAINING_FILE, self.job.spec.ways
         )
-        count = DISTILLED_TITLES.get(self.accelerator.device.type, DISTILLED_TITLES["cpu"])
-        titles = [example.post.title for example in islice(examples, count)]
+        titles = [example.post.title for example in islice(examples, DISTILLED_TITLES)]
         with self.accelerator.main_process_first(), self.accelerator.autocast():
             return distil_text_encoder(self.network, titles, self.job.cache, self._title_weights)
 

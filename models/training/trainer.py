@@ -19,8 +19,6 @@ from feedsift.models.data.corpus import NO_IMAGE, Batch, Corpus, Rows
 from feedsift.models.networks import Network
 from feedsift.models.spec import Schedule
 
-from .imitation import with_imitation
-
 SAVE_EVERY_SECONDS = 180
 _SORTED_BATCHES = 64
 
@@ -36,18 +34,8 @@ class Trainer:
         self.mix = mix
         self.accelerator = accelerator
 
-    def fit(
-        self,
-        network: Network,
-        rows: Rows,
-        ordinary: Rows,
-        state_file: Path | None,
-        taught: Tensor | None = None,
-    ) -> None:
-        """With a `state_file`, progress is saved there, and training goes on from what it holds.
-
-        `taught` holds the teachers' logits for each row of the corpus, which are then imitated.
-        """
+    def fit(self, network: Network, rows: Rows, ordinary: Rows, state_file: Path | None) -> None:
+        """With a `state_file`, progress is saved there, and training goes on from what it holds."""
         schedule, accelerator = self.schedule, self.accelerator
         steps = list(self._steps(rows, ordinary))
         shifts = self._prior_shifts([batch for step in steps for batch in step])
@@ -85,9 +73,6 @@ class Trainer:
                     labels = torch.from_numpy(self.corpus.labels[batch.rows]).to(logits.device)
                     shift = shifts[int(batch.images is not None)].to(logits.device)
                     loss = cross_entropy(logits.float() + shift, labels, reduction="sum")
-                    if taught is not None:
-                        targets = taught[batch.rows].to(logits.device)
-                        loss = with_imitation(loss, logits.float(), targets, network.spec.ways)
                     accelerator.backward(loss / (schedule.batch_size * schedule.accumulate))
                     losses.append(loss.detach() / len(labels))
                 accelerator.clip_grad_norm_(trained.values(), 1.0)
@@ -112,23 +97,13 @@ class Trainer:
         accelerator.free_memory()
 
     @torch.no_grad()
-    def predict(
-        self,
-        network: Network,
-        rows: Rows,
-        images: Rows | None = None,
-        *,
-        cached_titles: bool = True,
-    ) -> Tensor:
-        """The corpus's cached title states fit only the network that is being trained."""
+    def predict(self, network: Network, rows: Rows, images: Rows | None = None) -> Tensor:
         logits = torch.zeros(len(rows), network.spec.outputs)
         network.eval()
-        # Small batches would leave a GPU waiting for Python.
-        size = self.schedule.batch_size * (8 if self.accelerator.device.type == "cuda" else 1)
-        for at in self.corpus.batches_by_length(rows, size):
+        for at in self.corpus.batches_by_length(rows, self.schedule.batch_size):
             batch = Batch(rows[at], None if images is None else images[at])
-            ids = self.corpus.ids(batch.rows).to(device := self.accelerator.device)
-            title, image = self.corpus.tensors(batch, device) if cached_titles else (ids, None)
+            title, image = self.corpus.tensors(batch, self.accelerator.device)
+            ids = self.corpus.ids(batch.rows).to(title.device)
             with self.accelerator.autocast():
                 context = network.title_context(network.encode_title(title), ids)
                 output = network.predict(context, image)

@@ -168,20 +168,6 @@ def test_two_runs_are_averaged_into_one_model(workshop, monkeypatch):
         workshop.train("mismatch", "title", average_with=first, adapter_rank=3)
 
 
-def test_a_title_model_with_fewer_layers_learns_from_its_teacher(workshop, monkeypatch):
-    # With no loss on the labels, only the teacher can show it the classes.
-    teacher = workshop.train("teacher", "teacher")
-    monkeypatch.setattr(trainer, "cross_entropy", lambda *_, **__: torch.zeros(()))
-    student = Checkpoint.open(workshop.train("student", "title", teacher=teacher, title_layers=1))
-    network = student.network()
-    assert len(network.title_encoder.layers) == 1
-    for animal, word in enumerate(tiny.ANIMALS):
-        ids = torch.from_numpy(network.tokenizer(f"my old {word}"))[None].long()
-        assert network(ids, None).argmax().item() // 2 == animal
-    with pytest.raises(FeedsiftError, match="--teacher takes"):
-        workshop.train("unteachable", "mbert", teacher=teacher)
-
-
 def test_filler_is_added_without_cutting_the_title():
     title, everyday = np.array([2, *[7] * 50, 3]), [np.array([2, *[9] * 18, 3])]
     for seed in range(20):
@@ -189,10 +175,10 @@ def test_filler_is_added_without_cutting_the_title():
         assert (len(ids), ids[0], ids[-1], ids.count(7)) == (MAX_TOKENS, 2, 3, 50)
 
 
-@slow
 def test_a_distilled_image_encoder_takes_fewer_tokens_and_can_be_taken_over(workshop, tmp_path):
     title = workshop.train("for-distilling", "title", epochs=1, adapter_rank=2)
     options = {"image_encoder": workshop.encoders / "siglip", "title_model": title}
+    options["max_rows"] = 102
     first = workshop.train("distilled", "default", image_size=16, distil_steps=3, **options)
     second = workshop.train("taken-over", "default", image_model=first, seed=1, **options)
     one, other = (Checkpoint.open(path).network().image_encoder for path in (first, second))
