@@ -38,7 +38,7 @@ FULL_SIZE: dict[str, dict[str, Any]] = {
     "ensemble": {},
 }
 COMPACT: dict[str, dict[str, Any]] = {
-    "default": {**_ON_TITLE_MODEL, **_BLURRED, "int8": True, "image_adapter_rank": 16},
+    "default": {**_ON_TITLE_MODEL, **_BLURRED, "int8": True, "image_adapter_rank": 12},
     "mbert": {
         **_ON_TITLE_MODEL,
         **_BLURRED,
