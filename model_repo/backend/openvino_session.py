@@ -64,7 +64,9 @@ class OpenVinoSession:
 def _compile(core: Any, model: Any, options: dict[str, Any]) -> Callable[[Tensors], Tensors]:
     # One request at a time, because OpenVINO 2026.5 can give wrong answers with two streams.
     request = core.compile_model(model, "CPU", options).create_infer_request()
-    return lambda inputs: {n: v for port, v in request.infer(inputs).items() for n in port.names}
+    # Compiling can give an output more names, so they are taken from the model as it was.
+    names = [min(port.names & _OUTPUTS or port.names) for port in model.outputs]
+    return lambda inputs: dict(zip(names, request.infer(inputs).to_tuple(), strict=True))
 
 
 def _can_run(core: Any, int8: Path) -> bool:
