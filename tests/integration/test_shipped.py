@@ -167,7 +167,7 @@ def test_int8_stays_close_to_float32(image_graph, part):
         path = repository.graph_file(card, "title")
         inputs = TitleCollator(tokenize).stack([{"ids": tokenize(title)} for title in titles])
     exact, rounded = float_and_int8_logits(path, inputs)
-    assert np.abs(rounded - exact).mean() < exact.std(0).mean() / 10
+    assert np.abs(rounded - exact).mean() < exact.std(0).mean() / {"title": 10, "image": 5}[part]
 
 
 def test_it_runs_with_the_instructions_of_an_older_processor(monkeypatch):

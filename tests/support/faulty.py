@@ -4,7 +4,7 @@ MAIN = "from feedsift.commands.main import main; main()"
 _STAGES = {
     "parse": ("feedsift.records.mapping", "parse_post", "arguments[0]['id']"),
     "judge": ("feedsift.judging.judge:Judge", "judge", "arguments[1].id"),
-    "store": ("feedsift.cache.store:VerdictStore", "_write_call", "arguments[1].id"),
+    "store": ("feedsift.cache.store:VerdictStore", "_call", "arguments[1].id"),
 }
 
 
