@@ -173,6 +173,8 @@ def test_saves_do_not_wait_behind_images(rig, page):
     page.reload()
     saved(page)
     assert sorted(deciders(rig)) == names
+    # Left to time out, these downloads would make the console skip the host in later tests.
+    rig.host.released.set()
 
 
 def test_a_save_that_fails_is_named_and_kept_and_undo_spares_the_one_before(rig, page):
