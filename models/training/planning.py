@@ -53,10 +53,12 @@ def plan_jobs(
         _require(
             not kept.compact and not kept.members, "--start-from takes a title or full-size model"
         )
-        model, changes["ordinary_seen"] = (
-            kept.architecture,
-            earlier.header.trained_on.get("ordinary"),
+        _require(
+            model in ("default", kept.architecture),
+            f"{earlier.path} is a `{kept.architecture}` model, so --model cannot be `{model}`",
         )
+        model = kept.architecture
+        changes["ordinary_seen"] = earlier.header.trained_on.get("ordinary")
     if vilbert_weights:
         _require(model == "vilbert" and not compact, "--vilbert-weights needs a full-size vilbert")
         # The file replaces all of BERT, so all of BERT must be saved.
@@ -89,6 +91,7 @@ def plan_jobs(
             "--average-with takes a title model with the same options as this one",
         )
     job = _with_image_encoder(job, image_model)
+    _require_options_kept(job, changes)
     _require(not job.out.is_dir(), f"--out must name a file, and {job.out} is a folder")
     if spec.compact:
         if title_model is None:
@@ -101,6 +104,7 @@ def plan_jobs(
                 yield replace(job, spec=spec, schedule=schedule, out=path, image_model=None)
             title_model = str(path)
         job = _on_title_model(job, Checkpoint.open(title_model))
+        _require_options_kept(job, changes)
     _require(
         bool(ordinary) or not job.spec.ordinary,
         "this builds on a model that knows ordinary posts, and needs --ordinary to calibrate",
@@ -108,6 +112,17 @@ def plan_jobs(
     if not ordinary:
         warn("Without --ordinary, this model will call many everyday posts fake.")
     yield job
+
+
+def _require_options_kept(job: Job, options: dict[str, Any]) -> None:
+    """A checkpoint that the job builds on fixes part of its spec, and must not do so unnoticed."""
+    for name, value in job.spec:
+        if options.get(name) not in (None, value) and not job.members:
+            way_out = ", or give --distil-steps" if name == "image_size" and job.image_model else ""
+            raise FeedsiftError(
+                f"--{name.replace('_', '-')} {options[name]} does not fit the checkpoint that "
+                f"this builds on, which has {value}. Leave it out{way_out}."
+            )
 
 
 def _recipe(model: str, compact: bool, **changes: Any) -> tuple[Spec, Schedule]:
