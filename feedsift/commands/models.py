@@ -77,6 +77,7 @@ def train(
     pairwise: Annotated[bool | None, Option("--pairwise", help="MuRel's relations.")] = None,
     epochs: int | None = None,
     batch_size: int | None = None,
+    accumulate: Annotated[int | None, Option(help="Batches in each optimiser step.")] = None,
     learning_rate: float | None = None,
     ordinary_ratio: float | None = None,
     image_repeats: int | None = None,

@@ -24,6 +24,11 @@ NO_IMAGE = NO_STREAM = -1
 ORDINARY_VALIDATION = "ordinary validation"
 
 
+def sample(rows: Rows, count: int) -> Rows:
+    """The same random choice each time."""
+    return np.random.default_rng(0).permutation(rows)[:count]
+
+
 class Batch(NamedTuple):
     """Rows of a corpus, with the image for each. `images` is None for a batch of titles alone."""
 
@@ -81,8 +86,7 @@ class Corpus:
     def ids(self, rows: Rows, filler_seed: int | None = None) -> Tensor:
         titles = self._titles(rows)
         if filler_seed is not None:
-            random = np.random.default_rng(filler_seed)
-            titles = [filler.padded(title, self._fillers, random) for title in titles]
+            titles = filler.padded(titles, self._fillers, np.random.default_rng(filler_seed))
         lengths = np.array([*map(len, titles)])
         ids = np.full((len(rows), lengths.max()), self.pad_id)
         ids[np.arange(lengths.max()) < lengths[:, None]] = np.concatenate(titles)
@@ -96,7 +100,7 @@ class Corpus:
     def _fillers(self) -> list[filler.Tokens]:
         rows = self.parts["ordinary"]
         longest = max(filler.MOST_TOKENS, int(self.lengths[rows].min()))
-        return self._titles(rows[self.lengths[rows] <= longest])
+        return sorted(self._titles(rows[self.lengths[rows] <= longest]), key=len)
 
     def id_batches(self, rows: Rows) -> Iterator[Tensor]:
         return (self.ids(rows[at]) for at in self.batches_by_length(rows, 4096))

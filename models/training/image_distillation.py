@@ -16,6 +16,7 @@ from torch.nn.functional import affine_grid, cosine_similarity, grid_sample, int
 from transformers import get_cosine_schedule_with_warmup
 
 from feedsift.common.terminal import progress_bars, say
+from feedsift.models.data.corpus import sample
 from feedsift.models.data.renditions import load_rendition
 from feedsift.models.networks import FusionNetwork
 from feedsift.models.networks.image_encoder import ImageEncoder
@@ -68,7 +69,7 @@ def distil_image_encoder(
 
 def _load(paths: list[str]) -> Tensor:
     """[sharp and coarse, pictures, colours, rows, columns]"""
-    paths = [paths[n] for n in np.random.default_rng(0).permutation(len(paths))[:_MOST_PICTURES]]
+    paths = [paths[n] for n in sample(np.arange(len(paths)), _MOST_PICTURES)]
     with ThreadPoolExecutor() as readers:
         views = [
             readers.map(partial(load_rendition, size=_SOURCE_SIZE, view=view), paths)

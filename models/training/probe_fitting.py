@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from feedsift.inference.calibration import Floats
-from feedsift.models.data.corpus import Batch, Corpus, Rows
+from feedsift.models.data.corpus import Batch, Corpus, Rows, sample
 from feedsift.models.networks import FusionNetwork
 from feedsift.models.networks.blocks import mean_token
 from feedsift.models.networks.probe import MAX_PROMPTS, Probe
@@ -29,7 +29,7 @@ def fit_probe(
 ) -> None:
     probe = network.probe
     assert probe
-    rows = np.random.default_rng(0).permutation(rows)[:_MAX_ROWS]
+    rows = sample(rows, _MAX_ROWS)
     with torch.no_grad():
         states, views = _inputs(network, corpus, rows)
         probe.centre.copy_(probe.picture(views[0]).mean(0))

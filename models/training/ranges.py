@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from accelerate import Accelerator
 
-from feedsift.models.data.corpus import Corpus, Rows
+from feedsift.models.data.corpus import Corpus, Rows, sample
 from feedsift.models.data.renditions import load_rendition
 from feedsift.models.networks import Network
 
@@ -19,7 +19,7 @@ def measure_image_ranges(
     """Half of the sample is shown in a coarser rendition."""
 
     def encode_all() -> None:
-        for number, image in enumerate(corpus.images[_sample(corpus.with_image(rows), _IMAGES)]):
+        for number, image in enumerate(corpus.images[sample(corpus.with_image(rows), _IMAGES)]):
             pixels = load_rendition(corpus.image_paths[image], network.image_size or 0, number % 2)
             network.encode_image(torch.tensor(pixels)[None].to(accelerator.device))
 
@@ -32,14 +32,10 @@ def measure_title_ranges(
     network: Network, corpus: Corpus, rows: Rows, accelerator: Accelerator
 ) -> None:
     def encode_all() -> None:
-        chosen = _sample(np.concatenate([rows, corpus.parts["ordinary"]]), _TITLES)
+        chosen = sample(np.concatenate([rows, corpus.parts["ordinary"]]), _TITLES)
         for at in corpus.batches_by_length(chosen, _TITLES_AT_ONCE):
             network.encode_title(corpus.ids(chosen[at]).to(accelerator.device))
 
     if network.title_ranges:
         with accelerator.autocast():
             network.title_ranges.measure(encode_all)
-
-
-def _sample(rows: Rows, count: int) -> Rows:
-    return np.random.default_rng(0).permutation(rows)[:count]

@@ -121,7 +121,19 @@ class Training:
                 fit_probe(network, self.corpus, rows, self.mix, self._distilled)
             if network.probe is network.fusion:
                 return
-        self.trainer.fit(network, rows, self.corpus.parts["ordinary"], state_file)
+        self.trainer.fit(network, rows, self._worth_disguising(rows), state_file)
+
+    def _worth_disguising(self, rows: Rows) -> Rows:
+        """The fakes to show with filler. A model learns most from those that it already flags."""
+        fakes = self._fakes(rows) if self.job.schedule.filler else rows[:0]
+        if not self.job.start_from or not len(fakes):
+            return fakes
+        calibration = self.job.start_from.header.calibration
+        risks = calibration.title.risk(self.trainer.predict(self.network, fakes).numpy())
+        return fakes[risks >= calibration.flag]
+
+    def _fakes(self, rows: Rows) -> Rows:
+        return rows[np.isin(self.corpus.labels[rows], fake_columns(self.job.spec.ways))]
 
     def _distil_image_encoder(self) -> None:
         corpus, network = self.corpus, self.network
@@ -136,7 +148,7 @@ class Training:
         corpus, ordinary = self.corpus, self.corpus.parts["ordinary"]
         # A model that builds on another has that one's counts.
         if self.network.phrases and not (self.job.start_from or self.job.title_model):
-            fakes = rows[np.isin(corpus.labels[rows], fake_columns(self.job.spec.ways))]
+            fakes = self._fakes(rows)
             self.network.phrases.fit(corpus.id_batches(fakes), corpus.id_batches(ordinary))
 
     @cached_property

@@ -34,10 +34,13 @@ class Trainer:
         self.mix = mix
         self.accelerator = accelerator
 
-    def fit(self, network: Network, rows: Rows, ordinary: Rows, state_file: Path | None) -> None:
-        """With a `state_file`, progress is saved there, and training goes on from what it holds."""
+    def fit(self, network: Network, rows: Rows, to_pad: Rows, state_file: Path | None) -> None:
+        """Each epoch shows `rows` and some ordinary posts, and `to_pad` again with filler.
+
+        With a `state_file`, progress is saved there, and training goes on from what it holds.
+        """
         schedule, accelerator = self.schedule, self.accelerator
-        steps = list(self._steps(rows, ordinary))
+        steps = list(self._steps(rows, to_pad))
         shifts = self._prior_shifts([batch for step in steps for batch in step])
         trained = {name: p for name, p in network.named_parameters() if p.requires_grad}
         groups: list[dict[str, Any]] = [
@@ -110,10 +113,11 @@ class Trainer:
             logits[at] = output.float().cpu()
         return logits
 
-    def _steps(self, rows: Rows, ordinary: Rows) -> Iterator[list[Batch]]:
+    def _steps(self, rows: Rows, to_pad: Rows) -> Iterator[list[Batch]]:
         """The batches of each optimiser step. They follow from the seed alone."""
         schedule, corpus = self.schedule, self.corpus
         random = np.random.default_rng(schedule.seed)
+        ordinary = corpus.parts["ordinary"]
         per_epoch = min(len(ordinary), int(schedule.ordinary_ratio * len(rows)))
         # Each epoch takes the next slice, so that the model sees as many titles as it can.
         ordinary = np.roll(random.permutation(ordinary), -schedule.ordinary_seen)
@@ -122,8 +126,8 @@ class Trainer:
         for epoch in range(schedule.epochs):
             with_images = np.tile(corpus.with_image(rows), schedule.image_repeats)
             dropped = random.random(len(with_images)) < schedule.image_dropout
-            bare = [rows[corpus.images[rows] == NO_IMAGE], with_images[dropped], ordinary[epoch]]
-            batches = list(self._title_batches(np.concatenate(bare), ordinary[epoch], random))
+            bare = [rows[corpus.images[rows] == NO_IMAGE], with_images[dropped]]
+            batches = list(self._title_batches(bare, ordinary[epoch], to_pad, random))
             for group in self._groups(with_images[~dropped], random):
                 view = int(random.integers(len(corpus.image_views)))
                 batches.append(Batch(group, corpus.images[group], view))
@@ -132,15 +136,13 @@ class Trainer:
                 yield [batches[index] for index in step]
 
     def _title_batches(
-        self, rows: Rows, ordinary: Rows, random: np.random.Generator
+        self, labelled: list[Rows], ordinary: Rows, to_pad: Rows, random: np.random.Generator
     ) -> Iterator[Batch]:
-        if self.schedule.filler and len(ordinary):
-            shares = np.where(np.isin(rows, ordinary), filler.ORDINARY_SHARE, filler.LABELLED_SHARE)
-            is_padded = random.random(len(rows)) < shares
-            for group in self._groups(rows[is_padded], random):
+        if len(to_pad) and len(ordinary):
+            padded, ordinary = np.split(ordinary, [round(filler.ORDINARY_SHARE * len(ordinary))])
+            for group in self._groups(np.concatenate([to_pad, padded]), random):
                 yield Batch(group, filler_seed=int(random.integers(2**31)))
-            rows = rows[~is_padded]
-        yield from map(Batch, self._groups(rows, random))
+        yield from map(Batch, self._groups(np.concatenate([*labelled, ordinary]), random))
 
     def _groups(self, rows: Rows, random: np.random.Generator) -> Iterator[Rows]:
         rows, size = random.permutation(rows), self.schedule.batch_size

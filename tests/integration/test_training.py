@@ -171,8 +171,46 @@ def test_two_runs_are_averaged_into_one_model(workshop, monkeypatch):
 def test_filler_is_added_without_cutting_the_title():
     title, everyday = np.array([2, *[7] * 50, 3]), [np.array([2, *[9] * 18, 3])]
     for seed in range(20):
-        ids = filler.padded(title, everyday, np.random.default_rng(seed)).tolist()
+        ids = filler.padded([title], everyday, np.random.default_rng(seed))[0].tolist()
         assert (len(ids), ids[0], ids[-1], ids.count(7)) == (MAX_TOKENS, 2, 3, 50)
+
+
+def test_a_batch_gets_filler_of_about_one_length():
+    everyday = [np.array([2, *[9] * words, 3]) for words in range(1, 17) for _ in range(4)]
+    for seed in range(20):
+        batch = filler.padded([np.array([2, 7, 3])] * 32, everyday, np.random.default_rng(seed))
+        assert max(map(len, batch)) - min(map(len, batch)) <= 2
+
+
+def test_further_training_pads_only_the_fakes_that_the_model_flags(workshop, monkeypatch):
+    first = workshop.train("to-go-on-from", "title", epochs=1, adapter_rank=2)
+    calibration, fit, seen = Checkpoint.open(first).header.calibration, trainer.Trainer.fit, {}
+
+    def watched(self, network, rows, to_pad, state_file):
+        fakes = rows[self.corpus.labels[rows] > 0]
+        risks = calibration.title.risk(self.predict(network, fakes).numpy())
+        seen.update(flagged=fakes[risks >= calibration.flag], fakes=fakes, to_pad=to_pad)
+        fit(self, network, rows, to_pad, state_file)
+
+    monkeypatch.setattr(trainer.Trainer, "fit", watched)
+    further = workshop.train("gone-on", "title", start_from=first, epochs=1)
+    assert np.array_equal(seen["to_pad"], seen["flagged"])
+    assert 0 < len(seen["to_pad"]) < len(seen["fakes"])
+    assert not same_weights(first, further)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--title-model", "title", "--image-size", 128], "has 160. .* give --distil-steps"),
+        (["--title-model", "title", "--ways", 2], "--ways 2 does not fit"),
+        (["--start-from", "title", "--adapter-rank", 8], "--adapter-rank 8 does not fit"),
+        (["--start-from", "title", "--model", "mbert"], "--model cannot be `mbert`"),
+    ],
+)
+def test_an_option_that_a_checkpoint_would_overrule_is_refused(workshop, options, message):
+    with pytest.raises(FeedsiftError, match=message):
+        command("train", workshop.data, "--ordinary", workshop.data / "ordinary", *options)
 
 
 def test_a_distilled_image_encoder_takes_fewer_tokens_and_can_be_taken_over(workshop, tmp_path):
