@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
@@ -83,7 +84,8 @@ class FeatureCache:
             return encoder(pixels, None if known is None else known.to(pixels.device))
 
         key: tuple[object, ...] = (spec.image_encoder, encoder.layout, detector and spec.detector)
-        key += tuple(encoder.get_parameter(name).sum().item() for name in sorted(encoder.adapted))
+        for name in sorted(encoder.adapted):
+            key += (sha256(encoder.get_parameter(name).cpu().numpy().tobytes()).hexdigest(),)
         return self._per_image(key, encoder.shape, size, view, encode)
 
     def _per_image(
