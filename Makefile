@@ -38,14 +38,17 @@ bench: $(if $(PYTHON),,.venv/installed-dev)
 TRAIN = $(BIN)/feedsift train "$(FAKEDDIT)" $(addprefix --ordinary ,$(ORDINARY)) --resume
 WEIGHTS := model_repo/weights
 FIRST_RUN := build/first-title.safetensors
+AVERAGED := build/averaged-title.safetensors
 weights: .venv/installed-all
 	test -f $(FIRST_RUN) || $(TRAIN) --model title $(OPTIONS) --out $(FIRST_RUN)
-	$(TRAIN) --model title --seed 1 --average-with $(FIRST_RUN) $(OPTIONS) --out $(WEIGHTS)/title.safetensors
+	test -f $(AVERAGED) || $(TRAIN) --model title --seed 1 --average-with $(FIRST_RUN) $(OPTIONS) --out $(AVERAGED)
+	$(TRAIN) --start-from $(AVERAGED) --epochs 1 --batch-size 64 --accumulate 2 --learning-rate 3.5e-4 --seed 2 \
+	  $(OPTIONS) --out $(WEIGHTS)/title.safetensors
 	$(TRAIN) --model default --title-model title --distil-steps 500 --batch-size 8 $(OPTIONS) --out $(WEIGHTS)/default.safetensors
 	for model in mbert vilbert; do \
 	  $(TRAIN) --model $$model --compact --title-model title $(OPTIONS) --out $(WEIGHTS)/$$model.safetensors || exit; \
 	done
-	rm $(FIRST_RUN)
+	rm $(FIRST_RUN) $(AVERAGED)
 
 accuracy: .venv/installed-all
 	$(BIN)/python -m benchmarks.accuracy "$(FAKEDDIT)" $(ORDINARY) $(if $(MODEL),--model $(MODEL)) $(OPTIONS)

@@ -7,6 +7,8 @@ from feedsift.text.tokenizing import MAX_TOKENS
 
 Tokens = NDArray[np.int32]
 
+# The share of fakes that a new model sees padded. A trained one flags about as many.
+FAKE_SHARE = 0.3
 # The share of ordinary posts that an epoch shows padded. Without them, padding would be proof of
 # a fake. It is low, since padding is a little suspicious.
 ORDINARY_SHARE = 0.15

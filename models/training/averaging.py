@@ -1,4 +1,4 @@
-"""Two runs of a title model as one: most of an ensemble's gain, at no cost when serving."""
+"""Two title models as one: most of an ensemble's gain, at no cost when serving."""
 
 import torch
 from torch import Tensor
@@ -6,11 +6,23 @@ from torch import Tensor
 from feedsift.models.checkpoint import Checkpoint
 from feedsift.models.networks import Network, build_network
 
+# Chosen on validation titles. More would be right more often, but see through less filler.
+_KEPT = 0.3
+
 
 def take_head(network: Network, other: Checkpoint) -> None:
     """Starts from the other run's classifier, which makes the two runs fit to be averaged."""
     head = {k: v for k, v in other.weights().items() if k.startswith("title_head.")}
     network.load_state_dict(head, strict=False)
+
+
+@torch.no_grad()
+def blend_with_start(network: Network, start: Checkpoint) -> None:
+    """Moves the encoder part of the way back, since further epochs learn the titles by heart."""
+    for name, weight in start.weights().items():
+        if name.startswith("title_encoder."):
+            parameter = network.get_parameter(name)
+            parameter.lerp_(weight.to(parameter), _KEPT)
 
 
 def averaged(network: Network, other: Checkpoint) -> Network:

@@ -15,13 +15,13 @@ from feedsift.inference.calibration import Calibration, fake_columns
 from feedsift.inference.shipped import digest_of
 from feedsift.models.accelerator import make_accelerator
 from feedsift.models.checkpoint import Header, round_for_saving, save_checkpoint
-from feedsift.models.data import dataset
-from feedsift.models.data.corpus import Rows
+from feedsift.models.data import dataset, filler
+from feedsift.models.data.corpus import Rows, sample
 from feedsift.models.data.dataset import FOLDS
 from feedsift.models.data.features import FeatureCache
 from feedsift.models.networks import FusionNetwork, Network, build_network
 
-from .averaging import averaged, take_head
+from .averaging import averaged, blend_with_start, take_head
 from .distillation import DISTILLED_TITLES, Distilled, distil_text_encoder
 from .held_out import Calibrator, ImagePredictions
 from .image_distillation import distil_image_encoder
@@ -80,6 +80,8 @@ class Training:
             say(f"Training on {counts['posts']:,} posts, {counts['images']:,} with images")
             self._fit(rows, state_file)
         if self.accelerator.is_main_process:
+            if job.start_from and job.spec.architecture == "title":
+                blend_with_start(self.network, job.start_from)
             if job.average_with:
                 self.network = averaged(self.network, job.average_with).to(self.accelerator.device)
             self._count_phrases(rows)
@@ -127,7 +129,7 @@ class Training:
         """The fakes to show with filler. A model learns most from those that it already flags."""
         fakes = self._fakes(rows) if self.job.schedule.filler else rows[:0]
         if not self.job.start_from or not len(fakes):
-            return fakes
+            return sample(fakes, round(filler.FAKE_SHARE * len(fakes)))
         calibration = self.job.start_from.header.calibration
         risks = calibration.title.risk(self.trainer.predict(self.network, fakes).numpy())
         return fakes[risks >= calibration.flag]

@@ -182,21 +182,25 @@ def test_a_batch_gets_filler_of_about_one_length():
         assert max(map(len, batch)) - min(map(len, batch)) <= 2
 
 
-def test_further_training_pads_only_the_fakes_that_the_model_flags(workshop, monkeypatch):
+def test_further_training_pads_the_flagged_fakes_and_stays_near_its_start(workshop, monkeypatch):
     first = workshop.train("to-go-on-from", "title", epochs=1, adapter_rank=2)
     calibration, fit, seen = Checkpoint.open(first).header.calibration, trainer.Trainer.fit, {}
+    adapter = "title_encoder.layers.1.output.dense.up.weight"
 
     def watched(self, network, rows, to_pad, state_file):
         fakes = rows[self.corpus.labels[rows] > 0]
         risks = calibration.title.risk(self.predict(network, fakes).numpy())
         seen.update(flagged=fakes[risks >= calibration.flag], fakes=fakes, to_pad=to_pad)
         fit(self, network, rows, to_pad, state_file)
+        seen["trained"] = network.get_parameter(adapter).detach().clone()
 
     monkeypatch.setattr(trainer.Trainer, "fit", watched)
     further = workshop.train("gone-on", "title", start_from=first, epochs=1)
     assert np.array_equal(seen["to_pad"], seen["flagged"])
     assert 0 < len(seen["to_pad"]) < len(seen["fakes"])
-    assert not same_weights(first, further)
+    before, after = (load_file(path)[adapter].float() for path in (first, further))
+    moved = (after - before).norm() / (seen["trained"] - before).norm()
+    assert moved.item() == pytest.approx(0.7, abs=0.01)
 
 
 @pytest.mark.parametrize(
