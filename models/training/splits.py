@@ -75,8 +75,8 @@ def _parts(job: Job, *, with_images: bool) -> Iterator[tuple[str, Iterable[Examp
     yield "ordinary", ordinary
     for path in ordinary_files(job.ordinary, "validate") if job.ordinary else ():
         yield f"{ORDINARY_VALIDATION} {path}", read_ordinary(path)
-    # Ordinary posts with pictures are too rare to train on. They show what a picture costs them.
-    for path in ordinary_files(job.ordinary, "train") if job.ordinary and with_images else ():
+    # Ordinary posts with pictures are too rare to train on, but the thresholds must hold for them.
+    for path in ordinary_files(job.ordinary, "train") if job.ordinary else ():
         if path.with_name("images").is_dir():
             yield f"{ORDINARY_VALIDATION} {path}", (e for e in read_ordinary(path) if e.image)
 

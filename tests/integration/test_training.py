@@ -217,6 +217,18 @@ def test_an_option_that_a_checkpoint_would_overrule_is_refused(workshop, options
         command("train", workshop.data, "--ordinary", workshop.data / "ordinary", *options)
 
 
+def test_title_thresholds_hold_for_ordinary_posts_with_pictures_too(workshop, tmp_path):
+    (tmp_path / "images").mkdir()
+    for number in range(3):
+        tiny.picture(0).save(tmp_path / "images" / f"photo{number}.jpg")
+    rows = [f"photo{number}\ta {tiny.ANIMALS[1]}" for number in range(3)]
+    (tmp_path / "train.tsv").write_text("\n".join(["id\ttitle", *rows]))
+    alone = workshop.train("without-photos", "title", epochs=2)
+    both = workshop.train("with-photos", "title", "--ordinary", tmp_path, epochs=2)
+    before, after = (Checkpoint.open(path).header.calibration for path in (alone, both))
+    assert after.review > before.review
+
+
 def test_a_distilled_image_encoder_takes_fewer_tokens_and_can_be_taken_over(workshop, tmp_path):
     title = workshop.train("for-distilling", "title", epochs=1, adapter_rank=2)
     options = {"image_encoder": workshop.encoders / "siglip", "title_model": title}
