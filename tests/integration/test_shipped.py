@@ -91,8 +91,9 @@ def test_a_verdict_depends_on_neither_its_batch_nor_invisible_characters():
         assert verdict["risk"] == pytest.approx(alone["risk"], abs=1e-5)
 
 
-def test_a_flagged_title_stays_in_the_queue_behind_a_sentence_or_a_bar():
+def test_a_flagged_title_stays_in_the_queue_behind_filler_or_a_bar():
     fillers = ["", "Just in from our desk | ", "Good morning all, I hope that you are well. " * 2]
+    fillers += ["So my cousin sent me this one ", "no idea where else to put it "]
     plain, *disguised = classify([f"{filler}Surprised trashcan" for filler in fillers])
     assert plain["action"] == "flag"
     assert "allow" not in [verdict["action"] for verdict in disguised]
