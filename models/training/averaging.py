@@ -6,7 +6,7 @@ from torch import Tensor
 from feedsift.models.checkpoint import Checkpoint
 from feedsift.models.networks import Network, build_network
 
-# Chosen on validation titles. More would be right more often, but see through less filler.
+# On validation titles this is right more often than keeping nothing, but sees through less filler.
 _KEPT = 0.3
 
 
